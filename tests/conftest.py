@@ -7,7 +7,7 @@ from tests.support.backend import Backend
 from tests.support.gateway import Gateway
 from tests.support.ports import release_ports
 
-pytest.register_assert_rewrite("tests.buffer.contract")
+pytest.register_assert_rewrite("tests.buffer.contract", "tests.support.sharing")
 
 os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"
 

@@ -16,6 +16,7 @@ from gateway.config.targets import Target
 from gateway.events.codec import decode, encode
 from gateway.events.identifiers import datasets_by_side
 from gateway.events.model import Event, kind_of
+from gateway.events.sharing import Sources
 from gateway.events.verdicts import Skip
 from gateway.rewrite.edits import DatasetEdit
 from gateway.rewrite.sharing import rewriter_for
@@ -33,6 +34,8 @@ __all__ = ["EDIT_REASONS", "SKIP_REASONS", "Naming", "Pipeline", "Prepared"]
 
 SKIP_REASONS = tuple(sorted({each.value for each in (*ShapeSkip, *SkipReason)}))
 EDIT_REASONS = tuple(sorted({each.value for each in (*DatasetEdit, *ShapeEdit, *Edit)}))
+
+_sources = Sources()
 
 
 class Prepared(Struct, frozen=True):
@@ -77,15 +80,16 @@ class Pipeline:
     ) -> Prepared:
         """`position` is the event's place in the buffer, the same each time. Raises `Unfit`."""
         edits: Counter[str] = Counter()
+        source = _sources.of(body)
         event = state = None
         try:
             # Only these need the event as received; another target may have rewritten it already.
             if self.stateful or self._filter.is_set:
-                event = decode(body)
+                event = source.open()
                 if self.stateful and kind_of(event) == "run":
                     state = load_state(run_state)
                 self._select(event, key_name, state, edits)
-            event = self._names.apply(body, event, edits)
+            event = self._names.apply(source, event, edits)
             self._shape(event, position, state, edits)
             if limit := self._target.max_event_bytes:
                 bodies = render_within(limit, event, self._render, edits)

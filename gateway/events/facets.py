@@ -1,6 +1,11 @@
-"""Reading facets, whose content is never validated and so may be any JSON."""
+"""Reading facets, whose content is never validated and so may be any JSON.
+
+After ingest, a facet is never changed in place, only replaced in its map: targets share them.
+"""
 
 from typing import Any
+
+from gateway.events.codec import decode, encode
 
 Facet = dict[str, Any]
 
@@ -14,6 +19,12 @@ def facet(owner: Any, name: str) -> Facet | None:
         if type(found) is dict:
             return found
     return None
+
+
+def editable(facets: dict[str, Any], name: str) -> Facet:
+    """Replace a facet with a copy that may be changed at any depth, and return that."""
+    copy = facets[name] = decode(encode(facets[name]))
+    return copy
 
 
 def objects(value: Any) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.events.facets import facet, objects
+from gateway.events.facets import editable, facet, objects
 from gateway.events.merging import distinct_references, merge_datasets
 from gateway.events.model import Event
 
@@ -21,6 +21,7 @@ Rename = Callable[[str, str], Identifier | None]
 
 SIDES = ("inputs", "outputs")
 _PARENT_FACETS = ("parent", "parentRun")
+_FACETS_WITH_JOBS = (*_PARENT_FACETS, "jobDependencies")
 _REFERRING_FACETS = frozenset({"columnLineage", "lineage", "lifecycleStateChange"})
 
 
@@ -38,10 +39,11 @@ class Changes(Struct, gc=False):
 
 def datasets(event: Event) -> list[Dataset]:
     """Return the event's own datasets: its inputs and outputs, or a DatasetEvent's dataset."""
-    own = _list(event.get("inputs")) + _list(event.get("outputs"))
-    if "dataset" in event:
-        own.append(event["dataset"])
-    return list(filter(is_named, own))
+    own = []
+    for each in (*_list(event.get("inputs")), *_list(event.get("outputs")), event.get("dataset")):
+        if type(each) is dict and type(each.get("namespace")) is type(each.get("name")) is str:
+            own.append(each)
+    return own
 
 
 def datasets_by_side(event: Event) -> list[tuple[str, Dataset]]:
@@ -72,9 +74,10 @@ def rename_datasets(
         facets = dataset.get("facets")
         if type(facets) is dict and not _REFERRING_FACETS.isdisjoint(facets):
             walk.rename_in_facets(facets)
-    for holder in job_holders(event):
-        if (lineage := facet(holder.get("job"), "lineage")) is not None:
-            walk.rename_in_job_lineage(lineage)
+    if _has_job_lineage(event):
+        for holder in editable_job_holders(event):
+            if facet(holder.get("job"), "lineage"):
+                walk.rename_in_job_lineage(holder["job"]["facets"])
     if removed:
         _remove(event, removed)
     if renamed:
@@ -87,7 +90,7 @@ def rename_datasets(
 def rename_jobs(event: Event, rename: Callable[[str, str], Identifier]) -> int:
     """Rename the event's job and every reference to a job, in place; return how many changed."""
     changed = 0
-    for job in _jobs(event):
+    for job in _editable_jobs(event):
         # A job in a lineage facet may go without a name, and must not gain one.
         old = job["namespace"], job.get("name") or ""
         if (new := rename(*old)) != old:
@@ -99,7 +102,11 @@ def rename_jobs(event: Event, rename: Callable[[str, str], Identifier]) -> int:
 
 
 class _Renaming:
-    """One event's pass, which asks about each distinct identifier once."""
+    """One event's pass, which asks about each distinct identifier once.
+
+    It copies only the way to each reference, and lets go of the old one as it goes: a deep copy
+    would double the memory of a large event.
+    """
 
     __slots__ = ("_answers", "_rename", "_rename_own", "changes")
 
@@ -126,73 +133,78 @@ class _Renaming:
         return renamed, removed
 
     def rename_in_facets(self, facets: dict[str, Any]) -> None:
-        if type(columns := facets.get("columnLineage")) is dict:
+        if type(facets.get("columnLineage")) is dict:
+            columns = facets["columnLineage"] = facets["columnLineage"].copy()
             self._rename_in_fields(columns, "inputFields")
-            self._rename_list(columns.get("dataset"))
-        if type(lineage := facets.get("lineage")) is dict:
+            self._rename_list(columns, "dataset")
+        if type(facets.get("lineage")) is dict:
+            lineage = facets["lineage"] = facets["lineage"].copy()
             self._rename_in_lineage(lineage)
         change = facets.get("lifecycleStateChange")
         if type(change) is dict and (previous := change.get("previousIdentifier")):
-            holder = [previous]
-            self._rename_list(holder)
-            if not holder:
+            change = facets["lifecycleStateChange"] = change.copy()
+            if renamed := self._renamed([previous]):
+                change["previousIdentifier"] = renamed[0]
+            else:
                 del change["previousIdentifier"]
 
-    def rename_in_job_lineage(self, lineage: dict[str, Any]) -> None:
-        # Entries that come to share a name stay apart, since each has inputs of its own.
-        self._rename_list(lineage.get("entries"), distinct=False)
-        for entry in objects(lineage.get("entries")):
-            self._rename_in_lineage(entry)
+    def rename_in_job_lineage(self, facets: dict[str, Any]) -> None:
+        lineage = editable(facets, "lineage")
+        if type(entries := lineage.get("entries")) is list:
+            # Entries that come to share a name stay apart, since each has inputs of its own.
+            lineage["entries"] = self._renamed(entries, distinct=False)
+            for entry in objects(lineage["entries"]):
+                self._rename_in_lineage(entry)
 
     def _rename_in_lineage(self, lineage: dict[str, Any]) -> None:
-        self._rename_list(lineage.get("inputs"))
+        self._rename_list(lineage, "inputs")
         self._rename_in_fields(lineage, "inputs")
 
     def _rename_in_fields(self, holder: dict[str, Any], key: str) -> None:
-        fields = holder.get("fields")
-        if type(fields) is not dict:
+        if type(holder.get("fields")) is not dict:
             return
+        fields = holder["fields"] = holder["fields"].copy()
         emptied = []
         for name, field in fields.items():
-            if type(field) is dict and (references := field.get(key)):
-                self._rename_list(references)
-                if not references:
+            if type(field) is dict and type(references := field.get(key)) is list and references:
+                if renamed := self._renamed(references):
+                    field = fields[name] = field.copy()
+                    field[key] = renamed
+                else:
                     emptied.append(name)
         # An empty list would claim that the column comes from nothing.
         for name in emptied:
             del fields[name]
 
-    def _rename_list(self, references: Any, *, distinct: bool = True) -> None:
-        if type(references) is not list:
-            return
-        answers, changed, removed = self._answers, 0, None
+    def _rename_list(self, holder: dict[str, Any], key: str) -> None:
+        if type(references := holder.get(key)) is list:
+            holder[key] = self._renamed(references)
+
+    def _renamed(self, references: list[Any], *, distinct: bool = True) -> list[Any]:
+        answers, changed, kept = self._answers, 0, []
         for reference in references:
             # This loop runs once per column: the shape is checked only for a new identifier.
             try:
                 old = reference["namespace"], reference["name"]
                 new = answers.get(old)
             except (KeyError, TypeError):
+                kept.append(reference)
                 continue
             if reference.get("type") == "JOB":
-                continue
-            if new is None:
-                if not is_named(reference):
+                new = old
+            elif new is None:
+                new = self._answer(old) if is_named(reference) else old
+            if new != old:
+                changed += 1
+                if new is None:
                     continue
-                new = self._answer(old)
-            if new is None:
-                removed = removed or set()
-                removed.add(id(reference))
-                changed += 1
-            elif new != old:
+                reference = reference.copy()
                 reference["namespace"], reference["name"] = new
-                changed += 1
+            kept.append(reference)
         if not changed:
-            return
+            return references
         self.changes.references += changed
-        if removed:
-            references[:] = [each for each in references if id(each) not in removed]
-        if distinct and _may_repeat(references):
-            references[:] = distinct_references(references)
+        return distinct_references(kept) if distinct and _may_repeat(kept) else kept
 
     def _answer(self, old: Identifier) -> Identifier | None:
         if old not in self._answers:
@@ -234,7 +246,16 @@ def _merge(side: list[Any], renamed: set[int]) -> int:
     return len(absorbed)
 
 
-def job_holders(event: Event) -> list[dict[str, Any]]:
+def editable_job_holders(event: Event) -> list[dict[str, Any]]:
+    """Return the holders, each with a run, a job and maps of facets that may be changed."""
+    if type(run := event.get("run")) is dict and type(facets := run.get("facets")) is dict:
+        for name in _FACETS_WITH_JOBS:
+            if name in facets:
+                editable(facets, name)
+    return _job_holders(event)
+
+
+def _job_holders(event: Event) -> list[dict[str, Any]]:
     """Return every object that has a `job` beside a `run`: the event, parents, dependencies."""
     holders = [event]
     for holder in holders:
@@ -252,12 +273,19 @@ def job_holders(event: Event) -> list[dict[str, Any]]:
     return holders
 
 
-def _jobs(event: Event) -> list[dict[str, Any]]:
-    jobs = [holder["job"] for holder in job_holders(event) if is_named(holder.get("job"))]
+def _has_job_lineage(event: Event) -> bool:
+    for holder in _job_holders(event):  # noqa: SIM110
+        if facet(holder.get("job"), "lineage"):
+            return True
+    return False
+
+
+def _editable_jobs(event: Event) -> list[dict[str, Any]]:
+    jobs = [each["job"] for each in editable_job_holders(event) if is_named(each.get("job"))]
     for owner in jobs + datasets(event):
-        facets = owner.get("facets")
-        if type(facets) is dict and type(lineage := facets.get("lineage")) is dict:
-            jobs += filter(_is_job, _named_in_lineage(lineage))
+        lineage = facet(owner, "lineage")
+        if lineage and any(map(_is_job, _named_in_lineage(lineage))):
+            jobs += filter(_is_job, _named_in_lineage(editable(owner["facets"], "lineage")))
     return jobs
 
 

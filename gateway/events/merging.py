@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from gateway.events.codec import encode
-from gateway.events.facets import DATASET_FACET_GROUPS, Facet, text
+from gateway.events.facets import DATASET_FACET_GROUPS, Facet, objects, text
 
 # These describe one file or partition, so they hold for the whole only if all parts agree.
 _OF_ONE_PART = frozenset(
@@ -41,16 +41,16 @@ def distinct_references(references: list[Any]) -> list[Any]:
             groups.setdefault((key, each.get("runId")), []).append(each)
         except (KeyError, TypeError):
             groups[position] = [each]
-    for group in groups.values():
-        if len(group) > 1:
-            _unite(group, "transformations", _distinct)
-    return [group[0] for group in groups.values()]
+    return [
+        _united(group, "transformations", _distinct) if len(group) > 1 else group[0]
+        for group in groups.values()
+    ]
 
 
 def _merge_facet(name: str, values: list[Any]) -> Any:
     facets = [each for each in values if type(each) is dict]
     if len(facets) > 1 and (merge := _MERGERS.get(name)):
-        merge(facets)
+        return merge(facets)
     return facets[0] if facets else values[0]
 
 
@@ -60,13 +60,14 @@ def _fill(first: dict[str, Any], group: list[dict[str, Any]]) -> None:
             first.setdefault(key, value)
 
 
-def _unite(
+def _united(
     holders: list[dict[str, Any]], key: str, distinct: Callable[[list[Any]], list[Any]]
-) -> None:
-    """Give the first holder the union of all the holders' arrays."""
-    arrays = [each[key] for each in holders if type(each.get(key)) is list]
-    if arrays:
-        holders[0][key] = distinct([item for array in arrays for item in array])
+) -> dict[str, Any]:
+    """Return a copy of the first holder, with the union of all the holders' arrays."""
+    united = holders[0].copy()
+    if arrays := [each[key] for each in holders if type(each.get(key)) is list]:
+        united[key] = distinct([item for array in arrays for item in array])
+    return united
 
 
 def _distinct(items: list[Any], identity: Callable[[Any], object] = encode) -> list[Any]:
@@ -76,37 +77,40 @@ def _distinct(items: list[Any], identity: Callable[[Any], object] = encode) -> l
     return list(firsts.values())
 
 
-def _merge_schemas(facets: list[Facet]) -> None:
+def _merge_schemas(facets: list[Facet]) -> Facet:
     by_name = partial(_distinct, identity=lambda field: text(field, "name") or encode(field))
-    _unite(facets, "fields", by_name)
+    return _united(facets, "fields", by_name)
 
 
-def _merge_lineage(facets: list[Facet], of_dataset: str, of_column: str) -> None:
-    _unite(facets, of_dataset, distinct_references)
+def _merge_lineage(facets: list[Facet], of_dataset: str, of_column: str) -> Facet:
+    merged = _united(facets, of_dataset, distinct_references)
     columns: dict[str, list[Any]] = {}
     for each in facets:
         if type(fields := each.get("fields")) is dict:
             for name, column in fields.items():
                 columns.setdefault(name, []).append(column)
-    for name, versions in columns.items():
-        if usable := [each for each in versions if type(each) is dict]:
-            _unite(usable, of_column, distinct_references)
-            columns[name] = usable
     if columns:
-        facets[0]["fields"] = {name: versions[0] for name, versions in columns.items()}
+        merged["fields"] = {
+            name: _united(usable, of_column, distinct_references)
+            if (usable := objects(versions))
+            else versions[0]
+            for name, versions in columns.items()
+        }
+    return merged
 
 
-def _merge_locations(facets: list[Facet]) -> None:
+def _merge_locations(facets: list[Facet]) -> Facet:
     paths = [location.split("/") for each in facets if (location := text(each, "location"))]
-    if paths:
-        shared = takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))
-        facets[0]["location"] = "/".join(level[0] for level in shared) or "/"
+    if not paths:
+        return facets[0]
+    shared = takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))
+    return {**facets[0], "location": "/".join(level[0] for level in shared) or "/"}
 
 
-_MERGERS: dict[str, Callable[[list[Facet]], None]] = {
+_MERGERS: dict[str, Callable[[list[Facet]], Facet]] = {
     "schema": _merge_schemas,
     "columnLineage": partial(_merge_lineage, of_dataset="dataset", of_column="inputFields"),
     "lineage": partial(_merge_lineage, of_dataset="inputs", of_column="inputs"),
-    "symlinks": partial(_unite, key="identifiers", distinct=_distinct),
+    "symlinks": partial(_united, key="identifiers", distinct=_distinct),
     "fileset-location": _merge_locations,
 }

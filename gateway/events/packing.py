@@ -10,6 +10,7 @@ class _Contexts(threading.local):
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1)
+        self.quick_compressor = zstandard.ZstdCompressor(level=-1)
         self.decompressor = zstandard.ZstdDecompressor()
 
 
@@ -18,6 +19,11 @@ _contexts = _Contexts()
 
 def pack(body: bytes) -> bytes:
     return _contexts.compressor.compress(body)
+
+
+def pack_quickly(body: bytes) -> bytes:
+    """In half the time, to a fifth more bytes."""
+    return _contexts.quick_compressor.compress(body)
 
 
 def unpack(packed: bytes) -> bytes:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from gateway.config.rewrite import Rewrite
-from gateway.events.facets import facet
+from gateway.events.facets import editable, facet
 from gateway.events.identifiers import Dataset, Identifier, is_named, rename_datasets
 from gateway.events.memo import Memo
 from gateway.events.model import Event
@@ -80,6 +80,7 @@ def _name_previous_table(dataset: Dataset, decision: Decision) -> None:
     if path_uri(previous["namespace"], previous["name"]) and (
         old_table := previous["name"].rstrip("/").rpartition("/")[2]
     ):
+        previous = editable(dataset["facets"], "lifecycleStateChange")["previousIdentifier"]
         previous["namespace"], name = decision.identifier
         previous["name"] = f"{name.rpartition('.')[0]}.{old_table}"
 

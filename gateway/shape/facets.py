@@ -8,7 +8,7 @@ from gateway.config.shaping import Facets
 from gateway.events.codec import decode, encode
 from gateway.events.facets import DATASET_FACET_GROUPS
 from gateway.events.globs import glob_matcher
-from gateway.events.identifiers import datasets, job_holders
+from gateway.events.identifiers import datasets, editable_job_holders
 from gateway.events.memo import Memo
 from gateway.events.model import Event
 from gateway.events.verdicts import Unfit
@@ -86,7 +86,7 @@ def _shed(event: Event, already: int, excess: int) -> int:
 
 def _facet_groups(event: Event) -> list[dict[str, Any]]:
     """Return every object that maps facet names to facets."""
-    owners = [holder.get(key) for holder in job_holders(event) for key in ("run", "job")]
+    owners = [each.get(key) for each in editable_job_holders(event) for key in ("run", "job")]
     groups = [owner.get("facets") for owner in owners if type(owner) is dict]
     groups += [dataset.get(key) for dataset in datasets(event) for key in DATASET_FACET_GROUPS]
     return [group for group in groups if type(group) is dict]

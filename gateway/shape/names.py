@@ -9,7 +9,6 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from gateway.config.shaping import Shaping
-from gateway.events.codec import decode
 from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import (
     Dataset,
@@ -21,6 +20,7 @@ from gateway.events.identifiers import (
 from gateway.events.memo import Memo
 from gateway.events.model import Event, kind_of
 from gateway.events.paths import path_uri
+from gateway.events.sharing import Source
 from gateway.events.verdicts import Skip
 from gateway.rewrite.edits import DatasetEdit, count_changes
 from gateway.rewrite.partitions import trim_partitions
@@ -90,12 +90,12 @@ class Names:
             jobs = Renamer(rules.job_namespaces, rules.job_names)
             self._job_names = Memo(lambda old: jobs.rename(*old))
 
-    def apply(self, body: bytes, event: Event | None, edits: Counter[str]) -> Event:
-        """`event` is None if `body` is yet to be decoded; without `edits`, the two are equal."""
+    def apply(self, source: Source, event: Event | None, edits: Counter[str]) -> Event:
+        """`event` is None if `source` is yet to be opened; without `edits`, the two are equal."""
         if self._rewriter and not edits and not self._before_rewrite:
-            event = self._rewriter.rewritten(body, event, edits)
+            event = self._rewriter.rewritten(source, event, edits)
         else:
-            event = event or decode(body)
+            event = event or source.open()
             for step in self._before_rewrite:
                 step.apply(event, edits)
             if self._rewriter:

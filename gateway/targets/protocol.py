@@ -41,7 +41,7 @@ class Adapter(Protocol):
     def adapt(self, event: Event, edits: Counter[str]) -> list[Any]:
         """Return the JSON documents to send, in order; nearly always one.
 
-        May change `event` in place, and counts what it changes in `edits`.
+        May change `event` in place, except inside a facet, and counts what it changes in `edits`.
         Raises `Skip` or `Unfit`.
         """
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from operator import itemgetter
 from typing import Any
 
-from gateway.events.facets import Facet, facet, text
+from gateway.events.facets import Facet, editable, facet, text
 from gateway.events.identifiers import Identifier
 from gateway.events.model import Event, kind_of
 from gateway.events.verdicts import Skip
@@ -33,12 +33,13 @@ def require_run(event: Event, backend: str) -> None:
 
 
 def ensure_facet(owner: dict[str, Any], name: str, producer: str, schema: str) -> Facet:
-    """Return a facet of a run, a job or a dataset, which is added if it is not there."""
-    if (found := facet(owner, name)) is None:
-        if type(owner.get("facets")) is not dict:
-            owner["facets"] = {}
-        found = owner["facets"][name] = {"_producer": producer, "_schemaURL": schema}
-    return found
+    """Return a facet of a run, a job or a dataset to be changed; it is added if it is not there."""
+    if facet(owner, name) is not None:
+        return editable(owner["facets"], name)
+    if type(owner.get("facets")) is not dict:
+        owner["facets"] = {}
+    added = owner["facets"][name] = {"_producer": producer, "_schemaURL": schema}
+    return added
 
 
 def set_tags(event: Event, tags: Mapping[str, str], edits: Counter[str]) -> None:

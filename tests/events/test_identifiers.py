@@ -3,7 +3,10 @@
 import copy
 import json
 
+import pytest
+
 from gateway.events.identifiers import datasets, rename_datasets, rename_jobs
+from gateway.events.sharing import Source
 from tests.rewrite.support import column_lineage, dataset, dataset_event, link, names, reference
 from tests.support.events import facet, run_event
 
@@ -61,6 +64,24 @@ def test_jobs_are_renamed_everywhere_and_a_dataset_of_the_same_name_nowhere():
     event = everywhere(OLD, OLD)
     assert rename_jobs(event, to_new)
     assert event == everywhere(OLD, NEW)
+
+
+@pytest.mark.parametrize(
+    ("walk", "rename"),
+    [
+        (rename_datasets, to_new),
+        (rename_datasets, lambda *_: NEW),
+        (rename_datasets, lambda *old: None if old == OLD else old),
+        (rename_jobs, to_new),
+    ],
+)
+def test_a_fork_is_renamed_without_touching_the_facets_that_it_shares(walk, rename):
+    event = everywhere(OLD, OLD)
+    event["outputs"].append(event["outputs"][0] | {"name": "to be merged"})
+    source = Source(json.dumps(event).encode())
+    source.is_shared = True
+    assert walk(source.open(), rename)
+    assert source.open() == event
 
 
 def test_renaming_nothing_reports_nothing():

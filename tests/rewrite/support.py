@@ -9,6 +9,7 @@ from gateway.config.rewrite import Rewrite
 from gateway.config.targets import Target
 from gateway.delivery.pipeline import Pipeline
 from tests.support.events import facet, run_event
+from tests.support.sharing import prepare_shared
 
 LAKE = {"metalake": "lake"}
 HMS = "hive://hms:9083"
@@ -66,9 +67,8 @@ class Feed:
         """Return what the target gets, or None if the event is skipped."""
         self.position += 1
         run = event.get("run", {}).get("runId")
-        self.last = self.pipeline.prepare(
-            json.dumps(event).encode(), key, position or self.position, self.states.get(run)
-        )
+        body, position = json.dumps(event).encode(), position or self.position
+        self.last = prepare_shared(self.pipeline, body, key, position, self.states.get(run))
         if self.last.run_state is not None:
             self.states[run] = self.last.run_state
         self.edits += self.last.edits

@@ -1,14 +1,18 @@
-"""Targets with one rewrite share its work, which must never show in what they get."""
+"""Targets share the work of decoding and rewriting, which must never show in what they get."""
 
 import json
+import random
+
+import pytest
 
 from gateway.config.root import Config
+from gateway.delivery import pipeline as pipeline_module
 from gateway.delivery.pipeline import Pipeline
-from gateway.rewrite import sharing
+from gateway.events import sharing
 from gateway.rewrite.rewriter import Rewriter
 from tests.support.events import ROOT, run_event
 
-BODY = (ROOT / "config/spark-event.json").read_bytes()
+SPARK_EVENT = json.loads((ROOT / "config/spark-event.json").read_text())
 TARGETS = {
     "datahub": {"type": "datahub", "include_schema_metadata": False},
     "gravitino": {"type": "gravitino"},
@@ -25,19 +29,45 @@ def pipeline(name):
     return Pipeline(config.targets[name], config.rewrite_for(name))
 
 
-def test_each_target_gets_what_it_would_get_alone(monkeypatch):
+def bodies(count, start=0):
+    return [json.dumps(SPARK_EVENT | {"number": start + n}).encode() for n in range(count)]
+
+
+@pytest.fixture
+def sources(monkeypatch):
+    monkeypatch.setattr(pipeline_module, "_sources", fresh := sharing.Sources())
+    return fresh
+
+
+def keep_pace(pipelines, start=0):
+    """For long enough that the gateway comes to expect them all."""
+    for body in bodies(200, start):
+        for each in pipelines:
+            each.prepare(body, "key", 1, None)
+
+
+def test_each_target_gets_what_it_would_get_alone_whichever_comes_first(sources, monkeypatch):
+    pipelines = {name: pipeline(name) for name in TARGETS}
+    events = bodies(50, start=1000)
     with monkeypatch.context() as unshared:
         unshared.setattr(sharing, "_LARGEST_BODY", 0)
-        alone = {name: pipeline(name).prepare(BODY, "key", 1, None) for name in TARGETS}
-    rewrites, rewrite = [], Rewriter.rewrite
+        alone = [{n: p.prepare(b, "key", 1, None) for n, p in pipelines.items()} for b in events]
+    keep_pace(pipelines.values())
+    rewrites, decodings = [], []
+    rewrite, decode = Rewriter.rewrite, sharing.decode
     monkeypatch.setattr(Rewriter, "rewrite", lambda *given: rewrites.append(rewrite(*given)))
-    together = {name: pipeline(name) for name in TARGETS}
-    assert {name: each.prepare(BODY, "key", 1, None) for name, each in together.items()} == alone
-    assert len(rewrites) == 3, "once for the four alike, and once each for the other two"
+    monkeypatch.setattr(sharing, "decode", lambda body: decodings.append(body) or decode(body))
+    chance = random.Random(1)
+    for body, expected in zip(events, alone, strict=True):
+        order = chance.sample(list(TARGETS), len(TARGETS))
+        assert {name: pipelines[name].prepare(body, "key", 1, None) for name in order} == expected
+    assert decodings == events
+    assert len(rewrites) == 3 * len(events), "once for the four alike, and once each for two"
 
 
-def test_carried_datasets_reach_no_other_target():
+def test_carried_datasets_reach_no_other_target(sources):
     carrying, plain = pipeline("datahub"), pipeline("plain")
+    keep_pace([carrying, plain] * 2)
     state = carrying.prepare(json.dumps(run_event()).encode(), "key", 1, None).run_state
     bare = json.dumps(run_event(inputs=[], outputs=[])).encode()
     for _ in range(2):
@@ -45,11 +75,12 @@ def test_carried_datasets_reach_no_other_target():
         assert not json.loads(plain.prepare(bare, "key", 2, None).bodies[0])["inputs"]
 
 
-def test_what_is_remembered_is_bounded():
-    pipelines = [pipeline("plain"), pipeline("gravitino")]
-    for number in range(2000):
-        pipelines[0].prepare(
-            json.dumps(run_event(number=number, pad="x" * 2000)).encode(), "", 1, None
-        )
-    remembered = pipelines[0]._names._rewriter._recent
-    assert 0 < sum(map(len, remembered)) < sharing._MOST_BYTES
+def test_nothing_is_held_for_a_target_that_has_fallen_behind(sources):
+    pipelines = [pipeline(name) for name in ("plain", "gravitino", "datahub")]
+    keep_pace(pipelines)
+    assert not sources._held
+    pipelines[0].prepare(bodies(1, start=200)[0], "key", 1, None)
+    assert len(sources._held) == 1
+    keep_pace(pipelines[:2], start=1000)
+    assert not sources._held
+    assert 0 < sum(map(len, sources._asked)) <= sharing._MOST_BYTES

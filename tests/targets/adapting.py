@@ -13,6 +13,7 @@ from gateway.ingest.intake import Intake
 from gateway.targets.protocol import Verdict
 from gateway.targets.sending import open_sender
 from tests.support.events import facet, run_event
+from tests.support.sharing import prepare_shared
 
 LAKE = {"metalake": "lake"}
 
@@ -32,7 +33,7 @@ def prepared(target, events, rewrite=None, intake=_REPAIRING):
     for position, event in enumerate(events):
         admitted = intake.admit(json.dumps(event).encode())
         run = admitted.summary.run_id
-        result = pipeline.prepare(admitted.body, "key", position, states.get(run))
+        result = prepare_shared(pipeline, admitted.body, "key", position, states.get(run))
         states[run] = result.run_state or states.get(run)
         yield result
 

@@ -22,17 +22,26 @@ def lineage_by_column(dataset: Dataset) -> dict[str, Any]:
 
 def escape_lineage(dataset: Dataset, edits: Counter[str]) -> None:
     """Columns such as `round(a, 2)` become parts of URNs. The schema keeps them as they are."""
-    columns = lineage_by_column(dataset)
-    changed = False
+    if not _needs_escapes(lineage_by_column(dataset)):
+        return
+    facets = dataset["facets"]
+    lineage = facets["columnLineage"] = facets["columnLineage"].copy()
+    columns = lineage["fields"] = lineage["fields"].copy()
     for name, column in columns.items():
-        changed |= _escaped[name] != name
+        sources = [{**each, "field": _escaped[each["field"]]} for each in column["inputFields"]]
+        columns[name] = {**column, "inputFields": sources}
+    lineage["fields"] = {_escaped[name]: column for name, column in columns.items()}
+    edits[Edit.FACET_MENDED] += 1
+
+
+def _needs_escapes(columns: dict[str, Any]) -> bool:
+    for name, column in columns.items():
+        if _escaped[name] != name:
+            return True
         for source in column["inputFields"]:
-            if (field := _escaped[source["field"]]) != source["field"]:
-                source["field"], changed = field, True
-    if changed:
-        renamed = {_escaped[name]: column for name, column in columns.items()}
-        dataset["facets"]["columnLineage"]["fields"] = renamed
-        edits[Edit.FACET_MENDED] += 1
+            if _escaped[source["field"]] != source["field"]:
+                return True
+    return False
 
 
 def remove_repeated(dataset: Dataset, edits: Counter[str]) -> None:
@@ -44,5 +53,5 @@ def remove_repeated(dataset: Dataset, edits: Counter[str]) -> None:
         distinct: dict[str, Any] = {}
         for field in fields:
             distinct.setdefault(field["name"], field)
-        schema["fields"] = list(distinct.values())
+        dataset["facets"]["schema"] = {**schema, "fields": list(distinct.values())}
         edits[Edit.FACET_MENDED] += 1

@@ -197,7 +197,8 @@ def _table_link(dataset: Dataset) -> Identifier | None:
 
 def _remove_table_links(dataset: Dataset, edits: Counter[str]) -> None:
     symlinks = dataset["facets"]["symlinks"]
-    symlinks["identifiers"] = [link for link in symlinks["identifiers"] if link["type"] != "TABLE"]
-    if not symlinks["identifiers"]:
+    if others := [link for link in symlinks["identifiers"] if link["type"] != "TABLE"]:
+        dataset["facets"]["symlinks"] = {**symlinks, "identifiers": others}
+    else:
         del dataset["facets"]["symlinks"]
     edits[Edit.SYMLINK_REMOVED] += 1

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from urllib.parse import quote
 
-from gateway.events.facets import facet, text
+from gateway.events.facets import editable, facet, text
 from gateway.events.memo import Memo
 from gateway.events.model import Event
 from gateway.targets.datahub.urns import legal_part
@@ -57,18 +57,25 @@ def orchestrator_of(event: Event) -> str:
 
 def impose(event: Event, orchestrator: str, edits: Counter[str], *, configured: bool) -> None:
     """Make each place where some version of DataHub looks for an orchestrator yield one."""
-    run = event["run"]
     changed = _set_engine(event, orchestrator, configured=configured)
     # Older versions go by the producer alone for the flow; all do so for the parent.
-    for holder, key in ((event, "producer"), (facet(run, "parent"), "_producer")):
-        if holder is None:
-            continue
-        found = _recognized[text(holder, key)]
-        if found is None or (configured and found != orchestrator):
-            holder[key] = f"{_OPENLINEAGE}integration/{quote(orchestrator, safe='')}"
-            changed = True
+    if _misleads(text(event, "producer"), orchestrator, configured):
+        event["producer"], changed = _producer_of(orchestrator), True
+    parent = facet(event["run"], "parent")
+    if parent is not None and _misleads(text(parent, "_producer"), orchestrator, configured):
+        event["run"]["facets"]["parent"] = {**parent, "_producer": _producer_of(orchestrator)}
+        changed = True
     if changed:
         edits[Edit.ORCHESTRATOR_SET] += 1
+
+
+def _misleads(producer: str, orchestrator: str, configured: bool) -> bool:
+    found = _recognized[producer]
+    return found is None or (configured and found != orchestrator)
+
+
+def _producer_of(orchestrator: str) -> str:
+    return f"{_OPENLINEAGE}integration/{quote(orchestrator, safe='')}"
 
 
 def _set_engine(event: Event, orchestrator: str, *, configured: bool) -> bool:
@@ -78,7 +85,9 @@ def _set_engine(event: Event, orchestrator: str, *, configured: bool) -> bool:
         return False
     if orchestrator != orchestrator.lower():
         # DataHub puts an engine's name in lower case, but keeps the case of a producer's.
-        return engine.pop("name", None) is not None
+        if "name" in engine:
+            del editable(event["run"]["facets"], "processing_engine")["name"]
+        return name is not None
     producer = text(event, "producer")
     if name is None and not configured and _recognized[producer]:
         return False
