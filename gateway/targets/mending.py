@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import ValidationError, convert
@@ -15,11 +14,10 @@ from gateway.events.model import Event
 from gateway.targets.java import as_time, as_uri, is_uri
 from gateway.targets.names import shortened
 from gateway.targets.reasons import Edit
-from gateway.targets.shapes import OBJECT, Shape
+from gateway.targets.shapes import OBJECT, Shape, record
 from gateway.targets.spec import FACET_SCHEMA
 
 _OWNERS: tuple[str, ...] = ("run", "job")
-_NO_SHAPES: Mapping[str, Shape] = {}
 _uris: Memo[str, str] = Memo(as_uri)
 _is_uri: Memo[str, bool] = Memo(is_uri)
 
@@ -35,60 +33,73 @@ def mend_envelope(event: Event, edits: Counter[str]) -> None:
         edits[Edit.FIELD_MENDED] += 1
 
 
-@dataclass(frozen=True)
 class FacetRules:
     """What one backend needs of facets."""
 
-    shapes: Mapping[str, Mapping[str, Shape]] = field(default_factory=dict)
-    """By group (run, job, or a dataset's facets, inputFacets or outputFacets), then by name."""
-    parses_all: bool = False
-    """Whether a facet without a shape, too, must have URIs for `_producer` and `_schemaURL`."""
-    longest_name: int = sys.maxsize
+    def __init__(
+        self,
+        shapes: Mapping[str, Mapping[str, Shape]] | None = None,
+        *,
+        parses_all: bool = False,
+        longest_name: int = sys.maxsize,
+    ) -> None:
+        """`shapes` go by group (run, job, or a dataset's facets, inputFacets or outputFacets), then
+        by name. With `parses_all`, a facet without a shape, too, must have URIs for `_producer`
+        and `_schemaURL`."""
+        self._shapes = shapes or {}
+        self._parses_all = parses_all
+        self._longest_name = longest_name
+        self._group_types = {group: record(**each).type for group, each in self._shapes.items()}
 
     def apply(self, event: Event, own: list[Dataset], edits: Counter[str]) -> None:
-        """Mend the facets of the run, the job and the event's own datasets, in place."""
-        groups = [(key, event[key].get("facets")) for key in _OWNERS if key in event]
-        groups += [(key, each.get(key)) for each in own for key in DATASET_FACET_GROUPS]
+        """Mend the facets of the run, the job and the event's own datasets."""
+        for group in _OWNERS:
+            facets = event[group].get("facets") if group in event else None
+            if facets and not self._are_plain(facets, group):
+                self._mend_all(event, facets, group, edits)
+        for dataset in own:
+            for group in DATASET_FACET_GROUPS:
+                if (facets := dataset.get(group)) and not self._are_plain(facets, group):
+                    self._mend_all(event, facets, group, edits)
+
+    def _are_plain(self, facets: dict[str, Any], group: str) -> bool:
+        """Whether all are plainly in order. Nearly every event ends here."""
+        longest_name = self._longest_name
+        try:
+            for name, facet in facets.items():
+                if (
+                    not _is_uri[facet["_producer"]]
+                    or not _is_uri[facet["_schemaURL"]]
+                    or "_deleted" in facet
+                    or len(name) > longest_name
+                ):
+                    return False
+            if group in self._group_types:
+                convert(facets, self._group_types[group])
+        except (KeyError, TypeError, ValidationError):
+            return False
+        return True
+
+    def _mend_all(
+        self, event: Event, facets: dict[str, Any], group: str, edits: Counter[str]
+    ) -> None:
         producer = _uris[text(event, "producer")]
-        for facets, name, shape in self._doubtful(groups, producer):
-            mended = self._mend(facets[name], shape, producer)
+        shapes = self._shapes.get(group, {})
+        for name, facet in list(facets.items()):
+            shape, is_long = shapes.get(name), len(name) > self._longest_name
+            if not (shape or self._parses_all or is_long) or self._are_plain({name: facet}, group):
+                continue
+            mended = self._mend(facet, shape, producer)
             if mended is None:
                 del facets[name]
                 edits[Edit.FACET_DISCARDED] += 1
-            elif mended != facets[name]:
+                continue
+            if mended != facet:
                 facets[name] = mended
                 edits[Edit.FACET_MENDED] += 1
-            if name in facets and len(name) > self.longest_name:
-                facets[shortened(name, self.longest_name, len)] = facets.pop(name)
+            if is_long:
+                facets[shortened(name, self._longest_name, len)] = facets.pop(name)
                 edits[Edit.FACET_MENDED] += 1
-
-    def _doubtful(
-        self, groups: list[tuple[str, Any]], producer: str
-    ) -> list[tuple[dict[str, Any], str, Shape | None]]:
-        """Find the facets that are not plainly in order. Nearly every event ends here."""
-        doubtful = []
-        parses_all, longest_name = self.parses_all, self.longest_name
-        for group, facets in groups:
-            if not facets:
-                continue
-            shapes = self.shapes.get(group, _NO_SHAPES)
-            for name, facet in facets.items():
-                shape = shapes.get(name)
-                if shape is None and not parses_all and len(name) <= longest_name:
-                    continue
-                try:
-                    if (
-                        (facet["_producer"] == producer or _is_uri[facet["_producer"]])
-                        and _is_uri[facet["_schemaURL"]]
-                        and "_deleted" not in facet
-                        and len(name) <= longest_name
-                        and (shape is None or convert(facet, shape.type))
-                    ):
-                        continue
-                except (KeyError, TypeError, ValidationError):
-                    pass
-                doubtful.append((facets, name, shape))
-        return doubtful
 
     def _mend(self, facet: Any, shape: Shape | None, producer: str) -> Any:
         mended = (shape or OBJECT).mend(facet)
@@ -96,6 +107,6 @@ class FacetRules:
             return mended
         for key, default in (("_producer", producer), ("_schemaURL", FACET_SCHEMA)):
             mended[key] = _uris[mended[key]] if type(mended.get(key)) is str else default
-        if self.parses_all and type(mended.get("_deleted")) not in (bool, type(None)):
+        if self._parses_all and type(mended.get("_deleted")) not in (bool, type(None)):
             del mended["_deleted"]
         return mended
