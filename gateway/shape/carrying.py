@@ -9,7 +9,7 @@ from collections.abc import Callable
 from gateway.events.codec import decode, encode
 from gateway.events.identifiers import SIDES, Dataset
 from gateway.events.model import Event
-from gateway.events.packing import pack, unpack
+from gateway.events.packing import pack_quickly, unpack
 from gateway.shape.reasons import ShapeEdit
 from gateway.shape.state import RunState
 
@@ -19,7 +19,7 @@ _NAMING = frozenset({"symlinks", "catalog", "storage", "datasetType"})
 _FALLBACKS = (_NAMING | {"columnLineage", "lineage", "schema"}, _NAMING)
 _OF_ONE_EVENT = {"inputs": "inputFacets", "outputs": "outputFacets"}
 # Below this, packing costs more time than the disk saves.
-_PACK_FROM_BYTES = 4096
+_PACK_FROM_BYTES = 512
 
 
 def carry(
@@ -50,7 +50,7 @@ def _remember(state: RunState, side: str, present: list[Dataset], edits: Counter
     if not body:
         state.carried.pop(side, None)
     elif body != _recall(state, side):
-        state.carried[side] = body if len(body) < _PACK_FROM_BYTES else pack(body)
+        state.carried[side] = body if len(body) < _PACK_FROM_BYTES else pack_quickly(body)
 
 
 def _recall(state: RunState, side: str) -> bytes:
