@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing
 from functools import partial
 
 from gateway.buffer.protocol import CannotOpen, Full, Receipt, Record, Unavailable
-from gateway.buffer.sqlite import database, upkeep
-from gateway.buffer.sqlite.appending import Appender, stored_bytes
+from gateway.buffer.sqlite import checkpoints, database, upkeep
+from gateway.buffer.sqlite.appending import Appended, Appender, stored_bytes
 from gateway.buffer.sqlite.archive import SqliteArchive
 from gateway.buffer.sqlite.queue import SqliteQueue
 from gateway.buffer.sqlite.space import Space
@@ -23,6 +23,8 @@ async def open_sqlite(config: Config) -> "SqliteBuffer":
     path = config.buffer.path
     async with AsyncExitStack() as resources:
         resources.enter_context(database.lock(path))
+        # Closing any descriptor of a file ends all of the process's locks on it, SQLite's too.
+        after_connections = resources.enter_context(ExitStack())
 
         async def start(name: str, *, writes: bool) -> DatabaseThread:
             connect = database.connect_writer if writes else database.connect_reader
@@ -33,6 +35,7 @@ async def open_sqlite(config: Config) -> "SqliteBuffer":
         # The writer is closed last, which folds the log into the database.
         writer = await start("writer", writes=True)
         checkpointer = await start("checkpointer", writes=True)
+        file = after_connections.enter_context((path / database.FILE_NAME).open("rb"))
         peeker = resources.enter_context(closing(database.connect_reader(path)))
         peeker.execute("PRAGMA busy_timeout = 0")
         store = Store(writer, await start("reader", writes=False), peeker, _space(config))
@@ -42,26 +45,29 @@ async def open_sqlite(config: Config) -> "SqliteBuffer":
             await buffer.configure(config)
         except Unavailable as error:
             raise CannotOpen(f"buffer.path: {path}: {error}") from error
-        buffer.start(checkpointer, resources.pop_all())
+        buffer.start(checkpointer, file.fileno(), resources.pop_all())
         return buffer
 
 
 class SqliteBuffer:
     def __init__(self, store: Store, archive: SqliteArchive, appender: Appender) -> None:
         self.archive = archive
+        self._loop = asyncio.get_running_loop()
         self._store = store
         self._appender = appender
         self._waiting: list[_Request] = []
-        self._committing: asyncio.Task[None] | None = None
+        self._committing: asyncio.Future[Appended] | None = None
         self._upkeep: list[asyncio.Task[None]] = []
         self._resources = AsyncExitStack()
 
-    def start(self, checkpointer: DatabaseThread, resources: AsyncExitStack) -> None:
+    def start(
+        self, checkpointer: DatabaseThread, descriptor: int, resources: AsyncExitStack
+    ) -> None:
         self._resources = resources
         self._upkeep = [
             asyncio.create_task(upkeep.write_outcomes(self._store)),
             asyncio.create_task(upkeep.tidy(self._store)),
-            asyncio.create_task(upkeep.checkpoint(self._store, checkpointer)),
+            asyncio.create_task(checkpoints.checkpoint(self._store, checkpointer, descriptor)),
         ]
 
     @property
@@ -97,8 +103,8 @@ class SqliteBuffer:
             raise
 
     async def close(self) -> None:
-        if self._committing:
-            await self._committing
+        while self._committing:
+            await asyncio.wait([self._committing])
         await self._store.try_to_flush()
         tasks = [*self._upkeep, *self._store.rewinds.values()]
         for task in tasks:
@@ -109,27 +115,26 @@ class SqliteBuffer:
         await self._resources.aclose()
 
     def _submit(self, records: Sequence[Record]) -> asyncio.Future[list[Receipt]]:
-        answer = asyncio.get_running_loop().create_future()
+        answer = self._loop.create_future()
         self._waiting.append((records, answer))
         if self._committing is None:
-            self._committing = asyncio.create_task(self._commit_waiting())
+            self._commit_waiting()
         return answer
 
-    async def _commit_waiting(self) -> None:
+    def _commit_waiting(self) -> None:
         """Whatever arrives during one sync shares the next."""
-        try:
-            while self._waiting:
-                requests, self._waiting = self._waiting, []
-                await self._commit(requests)
-        finally:
-            self._committing = None
+        requests, self._waiting = self._waiting, []
+        self._committing = self._store.writer.call(
+            self._appender.append, self._store.space, [records for records, _ in requests]
+        )
+        self._committing.add_done_callback(partial(self._committed, requests))
 
-    async def _commit(self, requests: list[_Request]) -> None:
-        store = self._store
+    def _committed(self, requests: list[_Request], commit: asyncio.Future[Appended]) -> None:
+        store, self._committing = self._store, None
+        if self._waiting:
+            self._commit_waiting()
         try:
-            appended = await store.writer.call(
-                self._appender.append, store.space, [records for records, _ in requests]
-            )
+            appended = commit.result()
         except Exception as error:
             if isinstance(error, Unavailable):
                 store.note_problem(error)

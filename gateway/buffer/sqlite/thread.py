@@ -41,10 +41,11 @@ class DatabaseThread:
         self, function: Callable[[sqlite3.Connection, *_Arguments], _Result], *args: *_Arguments
     ) -> asyncio.Future[_Result]:
         """A call that is cancelled still runs."""
-        if self._closed:
-            raise Unavailable("the buffer is closed")
         future = self._loop.create_future()
-        self._calls.put((future, function, args))
+        if self._closed:
+            future.set_exception(Unavailable("the buffer is closed"))
+        else:
+            self._calls.put((future, function, args))
         return future
 
     async def close(self) -> None:

@@ -1,27 +1,24 @@
-"""Work that no producer waits for: writing outcomes, expiring history, checkpointing."""
+"""Work that no producer waits for: writing outcomes and expiring history."""
 
 import asyncio
-import sqlite3
-from contextlib import suppress
-from pathlib import Path
+from time import monotonic
 
-from gateway.buffer.protocol import Unavailable
-from gateway.buffer.sqlite.database import LOG_NAME, PAGE_BYTES, scalar
-from gateway.buffer.sqlite.space import used_bytes
 from gateway.buffer.sqlite.store import Store
-from gateway.buffer.sqlite.thread import DatabaseThread
 
-_FLUSH_SECONDS = 0.1
+_SHORTEST_FLUSH_SECONDS = 0.03
+_LONGEST_FLUSH_SECONDS = 0.1
+_WRITER_SHARE = 0.05
 _TIDY_SECONDS = 1
-_SHORTEST_CHECKPOINT_SECONDS = 0.25
-_LONGEST_CHECKPOINT_SECONDS = 5.0
 
 
 async def write_outcomes(store: Store) -> None:
+    """A commit may have to wait behind this, so batches are small for as long as that is cheap."""
+    seconds = 0.0
     while True:
         await store.changed.wait()
-        await asyncio.sleep(_FLUSH_SECONDS)
+        await asyncio.sleep(max(_SHORTEST_FLUSH_SECONDS, min(_LONGEST_FLUSH_SECONDS, seconds)))
         store.changed.clear()
+        began = monotonic()
         try:
             await store.flush()
             await store.trim()
@@ -29,6 +26,7 @@ async def write_outcomes(store: Store) -> None:
             store.note_problem(error)
             await asyncio.sleep(_TIDY_SECONDS)
             store.changed.set()
+        seconds = (monotonic() - began) / _WRITER_SHARE
 
 
 async def tidy(store: Store) -> None:
@@ -40,44 +38,3 @@ async def tidy(store: Store) -> None:
             await store.check_recovery()
         except Exception as error:
             store.note_problem(error)
-
-
-async def checkpoint(store: Store, checkpointer: DatabaseThread) -> None:
-    """Copy the log into the database, mostly beside the writer, where it delays no producer.
-
-    Its sync slows the writer's all the same, so it runs as rarely as the log's size allows.
-    """
-    seconds, last_log_bytes = _SHORTEST_CHECKPOINT_SECONDS, 0
-    while True:
-        await asyncio.sleep(seconds)
-        with suppress(Unavailable):  # it is tried again, and writes say so if they suffer
-            log_bytes = await checkpointer.call(_copy_log)
-            if log_bytes == last_log_bytes:
-                await store.writer.call(_shed_log, store.space.settings.path / LOG_NAME)
-                seconds = _LONGEST_CHECKPOINT_SECONDS
-                continue
-            seconds *= 0.75 * store.space.log_bytes / max(1, log_bytes)
-            seconds = max(_SHORTEST_CHECKPOINT_SECONDS, min(_LONGEST_CHECKPOINT_SECONDS, seconds))
-            # The log starts over only if nothing was added during its last checkpoint, so the
-            # writer has to do the last few pages itself.
-            await checkpointer.call(_copy_log)
-            last_log_bytes = await store.writer.call(_copy_log)
-
-
-def _copy_log(db: sqlite3.Connection) -> int:
-    """Return the size that the log had."""
-    _, frames, _ = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()[0]
-    return int(frames) * PAGE_BYTES
-
-
-def _shed_log(db: sqlite3.Connection, log_file: Path) -> None:
-    """Give back an idle log's space only if it dwarfs the data: a growing log syncs slower."""
-    if log_file.stat().st_size <= 8 * used_bytes(db):
-        return
-    # Waiting for a reader to finish would keep producers waiting too.
-    patience = scalar(db, "PRAGMA busy_timeout")
-    db.execute("PRAGMA busy_timeout = 0")
-    try:
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-    finally:
-        db.execute(f"PRAGMA busy_timeout = {patience}")

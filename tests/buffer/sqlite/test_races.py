@@ -134,3 +134,14 @@ class TestRaces(OpensBuffers):
             await consume(buffer.queue("a"), 1)
             await until(lambda: buffer.problem)
         await until(lambda: not buffer.queue("a").finished and not buffer.problem)
+
+    async def test_appends_that_meet_a_close_are_stored_or_refused(self, reopen):
+        closing = await reopen()
+        early = [asyncio.create_task(closing.append([record(number=n)])) for n in range(3)]
+        await asyncio.sleep(0)
+        buffer = await reopen()
+        assert all(await asyncio.gather(*early))
+        late = (closing.append([record(number=n)]) for n in (3, 4))
+        refusals = await asyncio.gather(*late, return_exceptions=True)
+        assert [type(each) for each in refusals] == [Unavailable] * 2
+        await backlog_becomes(buffer, pending=3)
