@@ -29,7 +29,7 @@ class Worker:
     """Runs one task at a time, which bounds memory; the process exists only while in use."""
 
     def __init__(self, niceness: int = 0) -> None:
-        """`niceness` is for work that no producer waits for."""
+        """`niceness` is how far the work gives way to the small events on the loop."""
         self._niceness = niceness
         self._pool: ProcessPoolExecutor | None = None
         self._turn = asyncio.Lock()

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from gateway.buffer.protocol import Entry, Outcome, Queue, Unavailable
 from gateway.delivery.pipeline import Pipeline, Prepared
+from gateway.delivery.turnstile import Turnstile
 from gateway.events.packing import pack, unpack
 from gateway.events.verdicts import why_dead
 from gateway.targets.protocol import Answer, Sender, Verdict
@@ -33,10 +34,13 @@ class Attempt(Struct, frozen=True, gc=False):
 
 
 class Courier:
-    def __init__(self, pipeline: Pipeline, sender: Sender, worker: Worker) -> None:
+    def __init__(
+        self, pipeline: Pipeline, sender: Sender, worker: Worker, turnstile: Turnstile
+    ) -> None:
         self.pipeline = pipeline
         self.sender = sender
         self._worker = worker
+        self._turnstile = turnstile
         self._huge = asyncio.Lock()
 
     def attempt(
@@ -76,6 +80,8 @@ class Courier:
                 if isinstance(prepared, Prepared):
                     prepared.bodies[:] = await asyncio.to_thread(list, map(unpack, prepared.bodies))
             else:
+                if admission := self._turnstile.enter(entry.size):
+                    await admission
                 prepared = _prepare(*arguments)
         except WorkerDied as error:
             return Attempt(Answer(Verdict.UNCLEAR, detail=str(error)))

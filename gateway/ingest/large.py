@@ -27,7 +27,7 @@ class LargeBodies:
     """Refuses in good time what it could not answer in time, but never while it is idle."""
 
     def __init__(self) -> None:
-        self._worker = Worker()
+        self._worker = Worker(niceness=4)
         self._turn = asyncio.Lock()
         self._waiting_bytes = 0
         self._waiting_for_room = 0

@@ -14,6 +14,7 @@ from gateway.delivery.loop import TargetLoop
 from gateway.delivery.metrics import DeliveryMetrics
 from gateway.delivery.pipeline import Pipeline
 from gateway.delivery.report import Report
+from gateway.delivery.turnstile import Turnstile
 from gateway.service.filesets import Discoveries, Filesets, locations_for
 from gateway.targets.protocol import Sender
 from gateway.targets.sending import open_sender
@@ -35,6 +36,7 @@ class Routing:
         self.filesets = Filesets(self._use_new_locations)
         self._buffer = buffer
         self._worker = worker
+        self._turnstile = Turnstile()
         self._metrics = DeliveryMetrics()
         registry.register(self._metrics)
         self._config = Config()
@@ -53,7 +55,7 @@ class Routing:
                 sender = open_sender(target, pipeline.adapter)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"targets.{name}: {error}") from error
-            plan.couriers[name] = Courier(pipeline, sender, self._worker)
+            plan.couriers[name] = Courier(pipeline, sender, self._worker, self._turnstile)
         return plan
 
     async def adopt(self, plan: Plan) -> None:

@@ -51,8 +51,8 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
         stack.push_async_callback(ingest.close)
         gateway.receiver.add_routes(ingest.app)
         tls = gateway.tls.context if gateway.tls else None
-        url = await ingest.start("server", config.server.host, config.server.port, tls)
         _tune_collector()
+        url = await ingest.start("server", config.server.host, config.server.port, tls)
         log.info(
             "listening", url=url, admin=admin_url, targets=list(config.targets), version=__version__
         )

@@ -1,0 +1,45 @@
+"""Deliveries leave room in every turn of the event loop, and none is forgotten."""
+
+import asyncio
+from collections import Counter
+
+from gateway.delivery.pipeline import Pipeline
+from gateway.delivery.turnstile import Turnstile
+from tests.delivery.rig import Rig, jobs
+
+
+async def test_a_backlog_is_prepared_a_few_events_in_each_turn(backend, tmp_path, monkeypatch):
+    backends = {name: await backend() for name in "abc"}
+    loop, prepare = asyncio.get_running_loop(), Pipeline.prepare
+    turn, prepared = 0, Counter()
+
+    def tick():
+        nonlocal turn, ticker
+        turn, ticker = turn + 1, loop.call_soon(tick)
+
+    def counted(*arguments):
+        prepared[turn] += 1
+        return prepare(*arguments)
+
+    monkeypatch.setattr(Pipeline, "prepare", counted)
+    ticker = loop.call_soon(tick)
+    rig = await Rig.start(tmp_path, {name: each.target() for name, each in backends.items()})
+    try:
+        await rig.send(jobs(40), numbers=range(3))
+        for name in backends:
+            await rig.drained(name)
+    finally:
+        ticker.cancel()
+        await rig.close()
+    assert prepared.total() == 3 * 120
+    assert max(prepared.values()) <= 8, "of the 24 that the targets' concurrency allows"
+
+
+async def test_an_event_larger_than_a_turn_passes_and_a_cancelled_one_holds_up_nobody():
+    turnstile = Turnstile()
+    assert turnstile.enter(200_000) is None
+    first, cancelled, last = (turnstile.enter(200_000) for _ in range(3))
+    cancelled.cancel()
+    await first
+    assert not last.done()
+    await last
