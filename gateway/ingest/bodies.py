@@ -50,13 +50,13 @@ async def _read(request: web.Request, server: Server, claim: Claim) -> tuple[deq
     size = 0
     content = request.content
     try:
-        async with asyncio.timeout(None if content.is_eof() else server.body_timeout_seconds):
+        if content.is_eof():  # it came with its headers, as most do
+            chunks.append(content.read_nowait())
+            return chunks, _charge(len(chunks[0]), server, claim)
+        async with asyncio.timeout(server.body_timeout_seconds):
             await _invite_body(request)
             while chunk := await content.readany():
-                size += len(chunk)
-                if size > server.max_body_bytes:
-                    raise too_large(server.max_body_bytes)
-                claim.grow_to(size)
+                size = _charge(size + len(chunk), server, claim)
                 # A body that trickles in must not cost an object for each byte.
                 if chunks and len(chunks[-1]) < _SMALLEST_CHUNK:
                     chunk = chunks.pop() + chunk
@@ -70,6 +70,13 @@ async def _read(request: web.Request, server: Server, claim: Claim) -> tuple[deq
     except (OSError, HttpProcessingError, web.RequestPayloadError):
         raise Refusal(Reason.BAD_REQUEST, "the body was cut off or wrongly chunked") from None
     return chunks, size
+
+
+def _charge(size: int, server: Server, claim: Claim) -> int:
+    if size > server.max_body_bytes:
+        raise too_large(server.max_body_bytes)
+    claim.grow_to(size)
+    return size
 
 
 async def _invite_body(request: web.Request) -> None:

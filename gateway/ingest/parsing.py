@@ -57,7 +57,7 @@ def parse(body: bytes, repairs: Counter[str], *, strict: bool) -> Parsed:
         parsed = _open(body)
     except ValueError:
         parsed = None
-    if parsed is None or (not strict and _NUL_ESCAPE.search(parsed.canonical)):
+    if parsed is None or (not strict and _has_nul(parsed.canonical)):
         # Two decoded copies of a large event must never be alive together.
         del parsed
         body = _mend(body, repairs, keep_nul=strict)
@@ -115,6 +115,10 @@ def _slots_decoder(count: int) -> msgspec.json.Decoder[Any]:
 def _open(body: bytes) -> Parsed:
     value = decode(body)
     return Parsed(value, encode(value))
+
+
+def _has_nul(canonical: bytes) -> bool:
+    return b"\\" in canonical and _NUL_ESCAPE.search(canonical) is not None
 
 
 def _malformed(body: bytes, error: ValueError) -> Refusal:

@@ -9,7 +9,7 @@ from gateway.buffer.protocol import Record
 from gateway.config.ingest import Ingest, Redact, Server
 from gateway.events.codec import encode
 from gateway.events.packing import pack
-from gateway.ingest.intake import Intake
+from gateway.ingest.intake import Admitted, Intake
 from gateway.ingest.parsing import split_batch
 from gateway.ingest.refusal import Reason, Refusal
 from gateway.ingest.senders import Sender
@@ -50,27 +50,28 @@ class RecordMaker:
 
     def make(self, body: bytes, envelope: Envelope) -> Harvest:
         """Take an inflated body. Raises `Refusal`, except for a single event of a batch."""
-        harvest = Harvest([], Counter(), Counter())
         if not envelope.is_batch:
-            harvest.results.append(self._record(body, envelope, harvest))
-            return harvest
+            admitted = self.intake.admit(body)
+            record = self._record(admitted, envelope)
+            return Harvest([record], admitted.repairs, admitted.redactions)
+        harvest = Harvest([], Counter(), Counter())
         limit = self.settings.server.max_batch_events
         for item in split_batch(body, limit, harvest.repairs, strict=self.intake.strict):
             try:
-                harvest.results.append(self._record(item, envelope, harvest))
+                admitted = self.intake.admit(item)
+                harvest.results.append(self._record(admitted, envelope))
             except Refusal as refusal:
                 # The original's traceback would keep the decoded event alive.
                 harvest.results.append(Refusal(refusal.reason, refusal.detail))
+            else:
+                harvest.repairs.update(admitted.repairs)
+                harvest.redactions.update(admitted.redactions)
         return harvest
 
-    def _record(self, body: bytes, envelope: Envelope, harvest: Harvest) -> Record:
+    def _record(self, admitted: Admitted, envelope: Envelope) -> Record:
         sender = envelope.sender
-        admitted = self.intake.admit(body)
         if not sender.may_report(admitted.job_namespace):
             raise self._forbidden(sender, admitted.job_namespace)
-        if admitted.repairs or admitted.redactions:
-            harvest.repairs.update(admitted.repairs)
-            harvest.redactions.update(admitted.redactions)
         # The digest is stored, so it covers the redacted body: no password can be guessed from it.
         digest = hashlib.sha256(encode((sender.key_name, sender.subject, envelope.replay)))
         digest.update(admitted.body)

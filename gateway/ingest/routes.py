@@ -95,16 +95,16 @@ class Receiver:
         harvest = await harvest_body(request, envelope, maker, claim, self._large)
         if not is_labelled:
             harvest.repairs[Repair.CONTENT_TYPE] += 1
-        records = {n: each for n, each in enumerate(harvest.results) if isinstance(each, Record)}
         if envelope.is_batch:
-            return await self._store_batch(records, harvest, sender)
-        receipts = await self._buffer.append([records[0]])
+            return await self._store_batch(harvest, sender)
+        [record] = harvest.results
+        assert isinstance(record, Record)
+        receipts = await self._buffer.append([record])
         self._ledger.stored(sender.key_name, receipts, harvest.repairs, harvest.redactions)
         return answer({"id": receipts[0].id})
 
-    async def _store_batch(
-        self, records: dict[int, Record], harvest: Harvest, sender: Sender
-    ) -> web.Response:
+    async def _store_batch(self, harvest: Harvest, sender: Sender) -> web.Response:
+        records = {n: each for n, each in enumerate(harvest.results) if isinstance(each, Record)}
         failures = {n: each for n, each in enumerate(harvest.results) if isinstance(each, Refusal)}
         try:
             receipts = await self._append(list(records.values()))

@@ -1,6 +1,6 @@
 """Requests to one configured server, with its credentials, headers and TLS."""
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 
 from multidict import CIMultiDict
 from yarl import URL
@@ -46,7 +46,7 @@ class Client:
             headers=constant,
         )
 
-    async def request(
+    def request(
         self,
         method: str,
         url: str | URL,
@@ -54,21 +54,32 @@ class Client:
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
         max_bytes: int,
-    ) -> Reply:
+    ) -> Coroutine[None, None, Reply]:
         """Any status is a `Reply`, with its body cut at `max_bytes`.
 
         Raises `Unreachable` or `TimedOut`, which are both `NoAnswer`.
         """
         if isinstance(url, str):
             url = URL(url)
-        exchange = self._transport.exchange
         if self._tokens is None:
-            return await exchange(method, url, headers, body, max_bytes)
-        token = await self._tokens.current()
+            return self._transport.exchange(method, url, headers, body, max_bytes)
+        return self._request_with(self._tokens, method, url, headers, body, max_bytes)
+
+    async def _request_with(
+        self,
+        tokens: Tokens,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str] | None,
+        body: bytes | None,
+        max_bytes: int,
+    ) -> Reply:
+        exchange = self._transport.exchange
+        token = await tokens.current()
         reply = await exchange(method, url, _with_token(headers, token), body, max_bytes)
         if reply.status != 401:
             return reply
-        token = await self._tokens.instead_of(token)
+        token = await tokens.instead_of(token)
         return await exchange(method, url, _with_token(headers, token), body, max_bytes)
 
     def excerpt(self, body: bytes) -> str:
