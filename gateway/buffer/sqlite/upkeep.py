@@ -1,24 +1,18 @@
 """Work that no producer waits for: writing outcomes and expiring history."""
 
 import asyncio
-from time import monotonic
 
 from gateway.buffer.sqlite.store import Store
 
-_SHORTEST_FLUSH_SECONDS = 0.03
-_LONGEST_FLUSH_SECONDS = 0.1
-_WRITER_SHARE = 0.05
+_FLUSH_SECONDS = 0.1
 _TIDY_SECONDS = 1
 
 
 async def write_outcomes(store: Store) -> None:
-    """A commit may have to wait behind this, so batches are small for as long as that is cheap."""
-    seconds = 0.0
     while True:
         await store.changed.wait()
-        await asyncio.sleep(max(_SHORTEST_FLUSH_SECONDS, min(_LONGEST_FLUSH_SECONDS, seconds)))
+        await asyncio.sleep(_FLUSH_SECONDS)
         store.changed.clear()
-        began = monotonic()
         try:
             await store.flush()
             await store.trim()
@@ -26,7 +20,6 @@ async def write_outcomes(store: Store) -> None:
             store.note_problem(error)
             await asyncio.sleep(_TIDY_SECONDS)
             store.changed.set()
-        seconds = (monotonic() - began) / _WRITER_SHARE
 
 
 async def tidy(store: Store) -> None:
