@@ -80,7 +80,7 @@ class Courier:
                 if isinstance(prepared, Prepared):
                     prepared.bodies[:] = await asyncio.to_thread(list, map(unpack, prepared.bodies))
             else:
-                if admission := self._turnstile.enter(entry.size):
+                if admission := self._turnstile.enter(entry.size, entry.accepted_at):
                     await admission
                 prepared = _prepare(*arguments)
         except WorkerDied as error:

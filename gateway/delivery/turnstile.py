@@ -6,9 +6,13 @@ them, one hiccup would make the next turns longer, and those the next.
 
 import asyncio
 from collections import deque
+from time import time
 
 _BYTES_PER_TURN = 16 * 1024
 _LEAST_BYTES = 4 * 1024
+# Giving way for good would let a flood outrun the targets, and the backlog be read back from disk.
+_LATE_SECONDS = 0.3
+_DISCOUNT_WHEN_LATE = 16
 
 
 class Turnstile:
@@ -20,9 +24,11 @@ class Turnstile:
         self._passed = 0
         """Bytes in this turn. While above zero, `_next_turn` is scheduled."""
 
-    def enter(self, size: int) -> asyncio.Future[None] | None:
-        """Return what must be awaited before an event of this size is prepared, if anything."""
+    def enter(self, size: int, accepted_at: float) -> asyncio.Future[None] | None:
+        """Return what must be awaited before such an event is prepared, if anything."""
         size = max(size, _LEAST_BYTES)
+        if time() - accepted_at > _LATE_SECONDS:
+            size //= _DISCOUNT_WHEN_LATE
         if self._waiting or self._passed >= _BYTES_PER_TURN:
             admission = self._loop.create_future()
             self._waiting.append((admission, size))

@@ -1,6 +1,7 @@
 """Deliveries leave room in every turn of the event loop, and none is forgotten."""
 
 import asyncio
+import time
 from collections import Counter
 
 from gateway.delivery.pipeline import Pipeline
@@ -8,7 +9,7 @@ from gateway.delivery.turnstile import Turnstile
 from tests.delivery.rig import Rig, jobs
 
 
-async def test_a_backlog_is_prepared_a_few_events_in_each_turn(backend, tmp_path, monkeypatch):
+async def test_a_burst_is_prepared_a_few_events_in_each_turn(backend, tmp_path, monkeypatch):
     backends = {name: await backend() for name in "abc"}
     loop, prepare = asyncio.get_running_loop(), Pipeline.prepare
     turn, prepared = 0, Counter()
@@ -22,6 +23,7 @@ async def test_a_backlog_is_prepared_a_few_events_in_each_turn(backend, tmp_path
         return prepare(*arguments)
 
     monkeypatch.setattr(Pipeline, "prepare", counted)
+    monkeypatch.setattr("gateway.delivery.turnstile._LATE_SECONDS", 3600)
     ticker = loop.call_soon(tick)
     rig = await Rig.start(tmp_path, {name: each.target() for name, each in backends.items()})
     try:
@@ -37,9 +39,17 @@ async def test_a_backlog_is_prepared_a_few_events_in_each_turn(backend, tmp_path
 
 async def test_an_event_larger_than_a_turn_passes_and_a_cancelled_one_holds_up_nobody():
     turnstile = Turnstile()
-    assert turnstile.enter(200_000) is None
-    first, cancelled, last = (turnstile.enter(200_000) for _ in range(3))
+    assert turnstile.enter(200_000, time.time()) is None
+    first, cancelled, last = (turnstile.enter(200_000, time.time()) for _ in range(3))
     cancelled.cancel()
     await first
     assert not last.done()
     await last
+
+
+async def test_late_events_pass_many_at_a_time_but_not_without_limit():
+    def passing(accepted_at):
+        turnstile = Turnstile()
+        return [turnstile.enter(6000, accepted_at) for _ in range(100)].count(None)
+
+    assert 8 * passing(time.time() + 60) <= passing(time.time() - 60) < 100
