@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from time import monotonic
 from typing import cast
 
@@ -12,26 +13,45 @@ from multidict import CIMultiDict
 # Larger bodies are written in pieces, so that encrypting one does not stall the event loop.
 _ONE_WRITE_BYTES = 256 * 1024
 _MOST_HEAD_BYTES = 256 * 1024
-_FRAMING_HEADERS = (b"content-length", b"transfer-encoding")
+_FRAMING_HEADERS = ("Content-Length", "Transfer-Encoding")
 
 
 class NotHttp(Exception):
     pass
 
 
+class _HeaderReader:
+    """A second reading of an answer's head, since hardly any answer's headers are wanted."""
+
+    def __init__(self, head: bytes) -> None:
+        self.headers: CIMultiDict[str] = CIMultiDict()
+        self._is_done = False
+        self._parser = httptools.HttpResponseParser(self)
+        with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._parser.feed_data(head)
+        del self._parser
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self._is_done:
+            self.headers.add(name.decode("latin-1"), value.decode(errors="surrogateescape").strip())
+
+    def on_headers_complete(self) -> None:
+        self._is_done = self._is_done or self._parser.get_status_code() >= 200
+        if not self._is_done:
+            self.headers.clear()  # an interim answer; the real one follows
+
+
 class Reply(Struct, frozen=True, gc=False):
     status: int
-    raw_headers: list[tuple[bytes, bytes]]
+    head: bytes
+    """What arrived up to the end of the headers, and maybe a little more."""
     body: bytes
     complete: bool = True
     """False when the body was longer than asked for, or broke off."""
 
     @property
     def headers(self) -> Mapping[str, str]:
-        return CIMultiDict(
-            (name.decode("latin-1"), value.decode(errors="surrogateescape").strip())
-            for name, value in self.raw_headers
-        )
+        return _HeaderReader(self.head).headers
 
 
 class Connection(asyncio.Protocol):
@@ -50,14 +70,14 @@ class Connection(asyncio.Protocol):
         self._answer: asyncio.Future[Reply] | None = None
         self._unsent = memoryview(b"")
         self._may_write = True
-        self._status = self._room = self._head_bytes = 0
-        self._headers: list[tuple[bytes, bytes]] = []
+        self._status = self._room = 0
+        self._head = bytearray()
         self._parts: list[bytes] = []
 
     def send(self, head: bytes, body: bytes, max_bytes: int) -> asyncio.Future[Reply]:
         """The result raises OSError or `NotHttp` unless a status arrives, whatever follows it."""
         answer = self._answer = self._loop.create_future()
-        self._status, self._room, self._head_bytes = 0, max_bytes, 0
+        self._status, self._room = 0, max_bytes
         self._sent_at = monotonic()
         if self._watchdog is None:
             self._watch()
@@ -105,10 +125,10 @@ class Connection(asyncio.Protocol):
         if answer is not None and not answer.done():
             if self._status:
                 body = b"".join(self._parts)
-                answer.set_result(Reply(self._status, self._headers, body, complete))
+                answer.set_result(Reply(self._status, bytes(self._head), body, complete))
             else:
                 answer.set_exception(error or ConnectionResetError())
-        self._headers, self._parts = [], []
+        self._head, self._parts = bytearray(), []
 
     # Called by the event loop.
 
@@ -123,20 +143,21 @@ class Connection(asyncio.Protocol):
         self._loop.call_soon(self._write_more)
 
     def data_received(self, data: bytes) -> None:
+        if self._answer is not None and not self._status:
+            self._head += data
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.abort(NotHttp())
-        if self._answer is not None and not self._status:
-            self._head_bytes += len(data)
-            if self._head_bytes > _MOST_HEAD_BYTES:
-                self.abort(NotHttp())
+        if not self._status and len(self._head) > _MOST_HEAD_BYTES:
+            self.abort(NotHttp())
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.usable = False
         if self._watchdog:
             self._watchdog.cancel()
-        is_framed = any(name.lower() in _FRAMING_HEADERS for name, _ in self._headers)
+        headers = _HeaderReader(bytes(self._head)).headers
+        is_framed = any(name in headers for name in _FRAMING_HEADERS)
         self._finish(complete=exc is None and not is_framed, error=exc)
 
     # Called by the parser.
@@ -145,16 +166,10 @@ class Connection(asyncio.Protocol):
         if self._answer is None:
             self.abort()
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._status:
-            self._headers.append((name, value))
-
     def on_headers_complete(self) -> None:
         status = self._parser.get_status_code()
-        if status >= 200:
+        if status >= 200:  # otherwise an interim answer; the real one follows
             self._status = status
-        else:
-            self._headers = []  # an interim answer; the real one follows
 
     def on_body(self, data: bytes) -> None:
         self._parts.append(data[: max(0, self._room)])
