@@ -108,6 +108,9 @@ class TargetLoop:
         if self._hurried and self._queue.drained:
             return None  # what is left in a shared buffer is for the other replicas
         now, pacer = monotonic(), self._pacer
+        if pacer.is_clear and not self._evidence.waiting:
+            entry = self._queue.take()
+            return _Turn(entry, None, now) if entry else None
         latest = next(reversed(self._attempts.values()), None) if pacer.held else None
         if (start := pacer.next_start(latest)) > now:
             self._wake_at(start, now)

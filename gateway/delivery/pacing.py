@@ -31,6 +31,11 @@ class Pacer:
         return self._held_since is not None
 
     @property
+    def is_clear(self) -> bool:
+        """Whether attempts may begin at any time."""
+        return self._held_since is None and not self._next_probe
+
+    @property
     def failing(self) -> bool:
         """Whether so many attempts have failed in a row that it looks like an outage."""
         return self._streak >= max(_SHORTEST_STREAK, self._concurrency)

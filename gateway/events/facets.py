@@ -3,6 +3,7 @@
 After ingest, a facet is never changed in place, only replaced in its map: targets share them.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from gateway.events.codec import decode, encode
@@ -10,6 +11,7 @@ from gateway.events.codec import decode, encode
 Facet = dict[str, Any]
 
 DATASET_FACET_GROUPS = ("facets", "inputFacets", "outputFacets")
+_NO_FACETS: Mapping[str, Any] = {}
 
 
 def facet(owner: Any, name: str) -> Facet | None:
@@ -19,6 +21,11 @@ def facet(owner: Any, name: str) -> Facet | None:
         if type(found) is dict:
             return found
     return None
+
+
+def facets_of(owner: dict[str, Any]) -> Mapping[str, Any]:
+    """Return the `facets` of the event's own run, job or dataset, to be read."""
+    return owner.get("facets") or _NO_FACETS
 
 
 def editable(facets: dict[str, Any], name: str) -> Facet:

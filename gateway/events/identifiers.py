@@ -39,16 +39,20 @@ class Changes(Struct, gc=False):
 
 def datasets(event: Event) -> list[Dataset]:
     """Return the event's own datasets: its inputs and outputs, or a DatasetEvent's dataset."""
-    own = []
-    for each in (*_list(event.get("inputs")), *_list(event.get("outputs")), event.get("dataset")):
-        if type(each) is dict and type(each.get("namespace")) is type(each.get("name")) is str:
-            own.append(each)
+    own = [*event.get("inputs", ()), *event.get("outputs", ())]
+    if "dataset" in event:
+        own.append(event["dataset"])
     return own
 
 
 def datasets_by_side(event: Event) -> list[tuple[str, Dataset]]:
     """Return each of the event's own datasets after its key: inputs, outputs or dataset."""
-    return [(key, each) for key in (*SIDES, "dataset") for each in datasets({key: event.get(key)})]
+    return [
+        (key, each)
+        for key in (*SIDES, "dataset")
+        if key in event
+        for each in datasets({key: event[key]})
+    ]
 
 
 def is_named(value: Any) -> bool:
@@ -71,9 +75,8 @@ def rename_datasets(
     own = datasets(event)
     renamed, removed = walk.rename_own(own)
     for dataset in own:
-        facets = dataset.get("facets")
-        if type(facets) is dict and not _REFERRING_FACETS.isdisjoint(facets):
-            walk.rename_in_facets(facets)
+        if not _REFERRING_FACETS.isdisjoint(dataset.get("facets", ())):
+            walk.rename_in_facets(dataset["facets"])
     if _has_job_lineage(event):
         for holder in editable_job_holders(event):
             if facet(holder.get("job"), "lineage"):
@@ -82,7 +85,7 @@ def rename_datasets(
         _remove(event, removed)
     if renamed:
         for side in SIDES:
-            if _may_repeat(_list(event.get(side))):
+            if len(event.get(side, ())) > 1 and _may_repeat(event[side]):
                 walk.changes.merged += _merge(event[side], renamed)
     return walk.changes
 
@@ -204,7 +207,8 @@ class _Renaming:
         if not changed:
             return references
         self.changes.references += changed
-        return distinct_references(kept) if distinct and _may_repeat(kept) else kept
+        may_repeat = distinct and len(kept) > 1 and _may_repeat(kept)
+        return distinct_references(kept) if may_repeat else kept
 
     def _answer(self, old: Identifier) -> Identifier | None:
         if old not in self._answers:
@@ -212,21 +216,17 @@ class _Renaming:
         return self._answers[old]
 
 
-def _list(value: Any) -> list[Any]:
-    return value if type(value) is list else []
-
-
 def _may_repeat(items: list[Any]) -> bool:
     """A quick test that spares nearly every list the work of merging."""
     try:
-        return len(items) > 1 and len({(e["name"], e.get("field")) for e in items}) < len(items)
+        return len({(e["name"], e.get("field")) for e in items}) < len(items)
     except (KeyError, TypeError):
         return True
 
 
 def _remove(event: Event, removed: set[int]) -> None:
     for side in SIDES:
-        if _list(event.get(side)):
+        if event.get(side):
             event[side] = [each for each in event[side] if id(each) not in removed]
     if id(event.get("dataset")) in removed:
         del event["dataset"]
@@ -235,7 +235,7 @@ def _remove(event: Event, removed: set[int]) -> None:
 def _merge(side: list[Any], renamed: set[int]) -> int:
     """Merge the datasets that renaming gave one name; those that were sent alike stay as sent."""
     groups: dict[Identifier, list[Dataset]] = {}
-    for dataset in filter(is_named, side):
+    for dataset in side:
         groups.setdefault((dataset["namespace"], dataset["name"]), []).append(dataset)
     absorbed: set[int] = set()
     for group in groups.values():
@@ -283,9 +283,13 @@ def _has_job_lineage(event: Event) -> bool:
 def _editable_jobs(event: Event) -> list[dict[str, Any]]:
     jobs = [each["job"] for each in editable_job_holders(event) if is_named(each.get("job"))]
     for owner in jobs + datasets(event):
-        lineage = facet(owner, "lineage")
-        if lineage and any(map(_is_job, _named_in_lineage(lineage))):
-            jobs += filter(_is_job, _named_in_lineage(editable(owner["facets"], "lineage")))
+        facets = owner.get("facets")
+        if (
+            type(facets) is dict
+            and type(facets.get("lineage")) is dict
+            and any(map(_is_job, _named_in_lineage(facets["lineage"])))
+        ):
+            jobs += filter(_is_job, _named_in_lineage(editable(facets, "lineage")))
     return jobs
 
 

@@ -1,4 +1,8 @@
-"""An event is a plain dict, so that keys the gateway does not know survive every stage."""
+"""An event is a plain dict, so that keys the gateway does not know survive every stage.
+
+Ingest vouches for its frame: where present, `run`, `job`, `dataset` and their maps of facets are
+objects, and `inputs` and `outputs` are arrays of named objects. Inside a facet, anything may stand.
+"""
 
 import hashlib
 from typing import Any, Literal

@@ -72,19 +72,22 @@ class Sources:
 
 def _fork(event: Event) -> Event:
     event = event.copy()
-    for key in ("run", "job", "dataset"):
+    for key in ("run", "job"):
         if key in event:
-            event[key] = _fork_owner(event[key])
+            owner = event[key] = event[key].copy()
+            if "facets" in owner:
+                owner["facets"] = owner["facets"].copy()
     for side in ("inputs", "outputs"):
-        if type(datasets := event.get(side)) is list:
-            event[side] = [*map(_fork_owner, datasets)]
+        if side in event:
+            event[side] = [*map(_fork_dataset, event[side])]
+    if "dataset" in event:
+        event["dataset"] = _fork_dataset(event["dataset"])
     return event
 
 
-def _fork_owner(owner: Any) -> Any:
-    if type(owner) is dict:
-        owner = owner.copy()
-        for key in DATASET_FACET_GROUPS:
-            if type(facets := owner.get(key)) is dict:
-                owner[key] = facets.copy()
-    return owner
+def _fork_dataset(dataset: dict[str, Any]) -> dict[str, Any]:
+    dataset = dataset.copy()
+    for key in DATASET_FACET_GROUPS:
+        if key in dataset:
+            dataset[key] = dataset[key].copy()
+    return dataset

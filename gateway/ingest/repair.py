@@ -133,14 +133,16 @@ class _Repairer:
             raise _invalid("run.runId is empty")
         self._run_id(self._event)
         if "facets" in run:
-            self._facets(run, "facets", "run")
+            if not _are_known_good(run["facets"]):
+                self._facets(run, "facets", "run")
             self._run_facets(run["facets"])
 
     def _run_facets(self, facets: dict[str, Any]) -> None:
         for name in ("parent", "parentRun"):
             if parent := facets.get(name):
                 self._run_id(parent)
-                self._run_id(parent.get("root"))
+                if "root" in parent:
+                    self._run_id(parent["root"])
         if dependencies := facets.get("jobDependencies"):
             for side in (dependencies.get("upstream"), dependencies.get("downstream")):
                 for dependency in side if isinstance(side, list) else ():
@@ -185,7 +187,7 @@ class _Repairer:
             if not isinstance(named.get(key), str):
                 raise wrong_type(f"{path}.{key}", str, named.get(key))
         for key in _FACET_MAPS:
-            if key in named:
+            if key in named and not _are_known_good(named[key]):
                 self._facets(named, key, path)
 
     def _facets(self, holder: dict[str, Any], key: str, path: str) -> None:
@@ -196,8 +198,6 @@ class _Repairer:
             return
         if not isinstance(facets, dict):
             raise wrong_type(f"{path}.{key}", dict, facets)
-        if _are_known_good(facets):
-            return
         for name, facet in list(facets.items()):
             if facet is None:
                 del facets[name]
@@ -225,13 +225,13 @@ class _Repairer:
         }
 
 
-def _are_known_good(facets: dict[str, Any]) -> bool:
+def _are_known_good(facets: Any) -> bool:
     """The fast path: producers repeat the same few URIs in every facet of every event."""
     try:
         for facet in facets.values():
             if facet["_producer"] not in _good_uris or facet["_schemaURL"] not in _good_uris:
                 return False
-    except (KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError):
         return False
     return True
 

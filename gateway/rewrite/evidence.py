@@ -1,15 +1,17 @@
 """What a dataset's facets tell about the table behind it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from gateway.events.facets import objects, text
+from msgspec import Struct
+
+from gateway.events.facets import facets_of, objects, text
 from gateway.events.identifiers import Dataset, Identifier
 
 # No catalog has names this long, and one would be copied into every reference to its dataset.
 _LONGEST_NAME = 1024
 
 
-class Evidence(NamedTuple):
+class Evidence(Struct, frozen=True, gc=False):
     links: tuple[Identifier, ...] = ()
     """The symlinks of type TABLE, in order."""
     catalog: str = ""
@@ -21,9 +23,7 @@ NO_EVIDENCE = Evidence()
 
 
 def evidence_of(dataset: Dataset) -> Evidence:
-    facets = dataset.get("facets")
-    if type(facets) is not dict:
-        return NO_EVIDENCE
+    facets = facets_of(dataset)
     links = []
     if type(symlinks := facets.get("symlinks")) is dict:
         for link in objects(symlinks.get("identifiers")):

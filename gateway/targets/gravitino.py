@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.config.rewrite import Rewrite
 from gateway.config.targets import GravitinoTarget
-from gateway.events.facets import facet, text
+from gateway.events.facets import facet, facets_of, text
 from gateway.events.identifiers import Dataset, datasets, rename_datasets, rename_jobs
 from gateway.events.model import Event
 from gateway.targets.mending import FacetRules, mend_envelope
@@ -21,6 +21,7 @@ _ACCEPT = "application/json, application/vnd.gravitino.v1+json"
 _FACETS = FacetRules(parses_all=True)
 # A slash rules out paths that happen to have two dots.
 _OBJECT_NAME = re.compile(r"[^./]+\.[^./]+\.[^./]+")
+_TYPING_FACETS = frozenset({"datasetType", "fileset-location"})
 _DATASET_TYPES = frozenset({"TABLE", "VIEW", "FILE", "FILESET", "MODEL", "MODEL_VERSION", "TOPIC"})
 
 
@@ -42,7 +43,8 @@ class GravitinoAdapter(PlainAdapter):
             _omit_unresolved(event, edits)
         own = datasets(event)
         for dataset in own:
-            self._set_type(dataset, edits)
+            if not _TYPING_FACETS.isdisjoint(facets_of(dataset)):
+                self._set_type(dataset, edits)
         _FACETS.apply(event, own, edits)
         if not all(each["namespace"].strip() and each["name"].strip() for each in own):
             changes = rename_datasets(

@@ -12,9 +12,9 @@ Invariants:
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import structlog
+from msgspec import Struct
 
 from gateway.buffer.lanes import Lanes
 from gateway.buffer.protocol import Entry, Outcome, Record, Unavailable
@@ -32,8 +32,7 @@ _ENTRIES_PER_READ = 256
 _MOST_UNWRITTEN = 10_000
 
 
-@dataclass(slots=True)
-class _Cursor:
+class _Cursor(Struct, eq=False, gc=False):
     more: bool
     """Whether the table may hold events of this job after `after`."""
     after: int = 0
@@ -143,7 +142,7 @@ class SqliteQueue:
                 cursor = self._cursors[job] = _Cursor(more=self._unlisted)
             if position <= cursor.after:
                 continue
-            if cursor.more or not self._wanted(job):
+            if cursor.more or (self._lanes.depth(job) > 1 and not self._wanted(job)):
                 cursor.more, cursor.newest = True, position
                 self._feed(job)
                 continue

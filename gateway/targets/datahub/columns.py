@@ -1,9 +1,10 @@
 """Columns, in facets that have been mended, as DataHub can name them."""
 
 from collections import Counter
+from operator import itemgetter
 from typing import Any
 
-from gateway.events.facets import facet
+from gateway.events.facets import facets_of
 from gateway.events.identifiers import Dataset
 from gateway.events.memo import Memo
 from gateway.targets.datahub.urns import escaped
@@ -13,16 +14,17 @@ from gateway.targets.reasons import Edit
 # A patch repeats a column's name for each of its sources, which must not multiply the event's size.
 _LONGEST_COLUMN = 4096
 _escaped: Memo[str, str] = Memo(lambda name: escaped(shortened(name, _LONGEST_COLUMN, len)))
+_name = itemgetter("name")
 
 
 def lineage_by_column(dataset: Dataset) -> dict[str, Any]:
-    lineage = facet(dataset, "columnLineage")
+    lineage = facets_of(dataset).get("columnLineage")
     return lineage["fields"] if lineage else {}
 
 
 def escape_lineage(dataset: Dataset, edits: Counter[str]) -> None:
     """Columns such as `round(a, 2)` become parts of URNs. The schema keeps them as they are."""
-    if not _needs_escapes(lineage_by_column(dataset)):
+    if "columnLineage" not in facets_of(dataset) or not _needs_escapes(lineage_by_column(dataset)):
         return
     facets = dataset["facets"]
     lineage = facets["columnLineage"] = facets["columnLineage"].copy()
@@ -46,10 +48,10 @@ def _needs_escapes(columns: dict[str, Any]) -> bool:
 
 def remove_repeated(dataset: Dataset, edits: Counter[str]) -> None:
     """A join can yield two columns of one name, and DataHub refuses a schema that has them."""
-    if (schema := facet(dataset, "schema")) is None:
+    if (schema := facets_of(dataset).get("schema")) is None:
         return
     fields = schema["fields"]
-    if len({field["name"] for field in fields}) < len(fields):
+    if len(set(map(_name, fields))) < len(fields):
         distinct: dict[str, Any] = {}
         for field in fields:
             distinct.setdefault(field["name"], field)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from gateway.config.datahub import DataHubTarget, Platform
 from gateway.config.rewrite import Rewrite
 from gateway.config.shaping import compile_regex
-from gateway.events.facets import facet
+from gateway.events.facets import facets_of
 from gateway.events.identifiers import Changes, Dataset, Identifier, rename_datasets
 from gateway.events.memo import Memo
 from gateway.events.model import Event
@@ -183,7 +183,7 @@ def _is_absolute(uri: str) -> bool:
 
 def _table_link(dataset: Dataset) -> Identifier | None:
     """Return the platform and name that the last TABLE symlink gives a dataset in DataHub."""
-    if (symlinks := facet(dataset, "symlinks")) is None:
+    if (symlinks := facets_of(dataset).get("symlinks")) is None:
         return None
     for link in reversed(symlinks["identifiers"]):
         if link["type"] == "TABLE":
