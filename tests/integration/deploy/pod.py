@@ -26,10 +26,12 @@ SERVICE_LINKS = {
     "LINEAGE_GATEWAY_SERVICE_PORT": "5080",
     "LINEAGE_GATEWAY_SERVICE_PORT_INGEST": "5080",
 }
+# These processes have no network of their own, so they must not listen on all of this machine's.
+ON_LOOPBACK = {f"LINEAGE_GATEWAY_{port}__HOST": "127.0.0.1" for port in ("SERVER", "ADMIN")}
 
 
 class Pod(Gateway):
-    """Only the ports and the mount points' prefix differ from what a cluster would run."""
+    """Only the addresses and the mount points' prefix differ from what a cluster would run."""
 
     def __init__(self, directory, mode, **values):
         super().__init__(directory, {})
@@ -57,6 +59,7 @@ class Pod(Gateway):
         self.env = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath]),
             **SERVICE_LINKS,
+            **ON_LOOPBACK,
             **{each["name"]: self._variable(each) for each in self.container["env"]},
         }
         self.working_directory = self._mounted(self.container["workingDir"])

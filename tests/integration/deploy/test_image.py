@@ -14,7 +14,7 @@ import pytest
 from gateway.config.loading import load
 from gateway.workers import LARGE_EVENT_BYTES
 from tests.integration.deploy.chart import Release, run, spawn, tool
-from tests.integration.deploy.pod import KEY
+from tests.integration.deploy.pod import KEY, ON_LOOPBACK
 from tests.support.events import ROOT, facet, run_event
 from tests.support.gateway import Gateway
 from tests.support.tools import TOOLS, missing
@@ -118,6 +118,7 @@ class Container(Gateway):
             f"LINEAGE_GATEWAY_API_KEY={KEY}",
             f"LINEAGE_GATEWAY_SERVER__PORT={self.port}",
             f"LINEAGE_GATEWAY_ADMIN__PORT={self.admin_port}",
+            *map("=".join, ON_LOOPBACK.items()),
         ]
 
     async def start(self):
@@ -186,6 +187,12 @@ async def test_without_a_key_the_image_refuses_to_start(container):
     done = await container.execute("lineage-gateway", "serve")
     assert done.returncode == 2
     assert "LINEAGE_GATEWAY_API_KEY is not set" in done.stderr
+
+
+def test_the_image_listens_on_every_address(image, monkeypatch):
+    monkeypatch.setenv("LINEAGE_GATEWAY_API_KEY", KEY)
+    config = load(image.root / "etc/lineage-gateway/gateway.yaml").config
+    assert (config.server.host, config.admin.host) == ("0.0.0.0", "0.0.0.0")
 
 
 def test_every_package_is_pinned_and_kafka_is_among_them(image):
