@@ -1,9 +1,11 @@
 """Long backlogs: the memory they take, how fast they drain, and finding a run in them."""
 
 import asyncio
-import shutil
+import os
+import signal
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median
@@ -23,6 +25,8 @@ from gateway.events.packing import pack
 
 _LIVE_EVENTS = 2000
 _RATE = 400
+_MOST_TURNS = 25
+_SHORTEST_TURN = 4000
 
 
 def preload(path: Path, targets: dict[str, Any], bodies: Iterator[bytes]) -> None:
@@ -43,59 +47,75 @@ def preload(path: Path, targets: dict[str, Any], bodies: Iterator[bytes]) -> Non
     asyncio.run(append_all())
 
 
+class _Backlog:
+    """Marquez was down while events piled up and some more were posted; now it is back."""
+
+    def __init__(self, bench: Bench, size: int, stack: ExitStack) -> None:
+        self.size = size
+        self._path = bench.directory / f"backlog-{size}"
+        self._marquez = Backends(bench.directory / f"backend-{size}")
+        late = {"marquez": self._marquez.targets(retry={"max_seconds": 0.5})["marquez"]}
+        bodies = events.stream()
+        first = next(bodies)
+        self._first_run = decode(first)["run"]["runId"]
+        preload(self._path, late, chain([first], islice(bodies, size - _LIVE_EVENTS - 1)))
+        targets, began = bench.backends.targets() | late, time.monotonic()
+        self._server = stack.enter_context(
+            subjects.gateway(bench.directory, targets, {"path": str(self._path)})
+        )
+        self.figures = {"Start s": time.monotonic() - began}
+        load.pace([self._server.port], bodies, _LIVE_EVENTS, _RATE)
+        self.figures["RSS MB waiting"] = resident_mb(self._server.pid)
+        self.figures["RSS MB draining"] = 0.0
+        stack.enter_context(self._marquez.up())
+        wait_for(self._delivered)  # the clock starts once the target is out of its backoff
+        os.kill(self._server.pid, signal.SIGSTOP)
+        stack.callback(os.kill, self._server.pid, signal.SIGCONT)
+        self._early, self._seconds = self._delivered(), 0.0
+
+    def drain_to(self, share: float) -> float:
+        """Let the gateway run until that share is delivered, and return its rate meanwhile."""
+        pid, before, began = self._server.pid, self._delivered(), time.monotonic()
+        os.kill(pid, signal.SIGCONT)
+        wait_for(lambda: self._delivered() >= share * self.size, seconds=600)
+        os.kill(pid, signal.SIGSTOP)
+        seconds = time.monotonic() - began
+        self._seconds += seconds
+        self.figures["RSS MB draining"] = max(self.figures["RSS MB draining"], resident_mb(pid))
+        return (self._delivered() - before) / seconds
+
+    def sum_up(self) -> None:
+        os.kill(self._server.pid, signal.SIGCONT)
+        self.figures["Drain events/s"] = (self.size - self._early) / self._seconds
+        self.figures["trace s"] = _trace_seconds(self._server, self._first_run)
+        self.figures["Disk MB"] = sum(file.stat().st_size for file in self._path.iterdir()) / 1e6
+
+    def _delivered(self) -> int:
+        return max(self._marquez.counts())
+
+
 def run(bench: Bench) -> None:
-    # The short backlog is drained before and after the long one, as the machine's speed drifts.
-    sizes = bench.backlog // 10, bench.backlog, bench.backlog // 10
-    before, long, after = results = [_drain(bench, size) for size in sizes]
-    with bench.backends.up(), subjects.gateway(bench.directory, bench.backends.targets()) as server:
-        with bench.backends.expecting(_LIVE_EVENTS):
-            load.pace([server.port], events.stream(), _LIVE_EVENTS, _RATE)
-        without = resident_mb(server.pid)
+    with bench.backends.up(), ExitStack() as stack:
+        with subjects.gateway(bench.directory, bench.backends.targets()) as server:
+            with bench.backends.expecting(_LIVE_EVENTS):
+                load.pace([server.port], events.stream(), _LIVE_EVENTS, _RATE)
+            without = resident_mb(server.pid)
+        both = long, short = [_Backlog(bench, bench.backlog // n, stack) for n in (1, 10)]
+        # The two drain in turns, the other one frozen, as the machine's speed drifts.
+        turns = max(1, min(_MOST_TURNS, short.size // _SHORTEST_TURN))
+        rates = [[each.drain_to((turn + 1) / turns) for each in both] for turn in range(turns)]
+        for each in (short, long):
+            each.sum_up()
     table(
         f"A backlog at one target of three (with none: {without:.0f} MB)",
-        ["Events", *long],
-        [[f"{size:,}", *each.values()] for size, each in zip(sizes, results, strict=True)],
+        ["Events", *long.figures],
+        [[f"{each.size:,}", *each.figures.values()] for each in (short, long)],
     )
-    short_rate = (before["Drain events/s"] + after["Drain events/s"]) / 2
-    peak = max(long["RSS MB waiting"], long["RSS MB draining"])
+    peak = max(long.figures["RSS MB waiting"], long.figures["RSS MB draining"])
     name = f"backlog of {bench.backlog:,}"
     bench.scorecard.judge(f"Memory, {name} / none", [peak / without], 1.3, 1.1)
-    rates = [long["Drain events/s"] / short_rate]
-    bench.scorecard.judge(f"Drain rate, {name} / a tenth of it", rates, 0.8, 1.0)
-
-
-def _drain(bench: Bench, size: int) -> dict[str, float]:
-    """Marquez is down while events pile up and some more are posted; then it comes back."""
-    path, returning = bench.directory / "backlog", Backends(bench.directory / "backlog-backend")
-    late = {"marquez": returning.targets(retry={"max_seconds": 0.5})["marquez"]}
-    bodies = events.stream()
-    first = next(bodies)
-    preload(path, late, chain([first], islice(bodies, size - _LIVE_EVENTS - 1)))
-    targets, began = bench.backends.targets() | late, time.monotonic()
-    with (
-        bench.backends.up(),
-        subjects.gateway(bench.directory, targets, {"path": str(path)}) as server,
-    ):
-        figures = {"Start s": time.monotonic() - began}
-        load.pace([server.port], bodies, _LIVE_EVENTS, _RATE)
-        figures["RSS MB waiting"] = peak = resident_mb(server.pid)
-        with returning.up():
-
-            def delivered() -> int:
-                return max(returning.counts())
-
-            wait_for(delivered)  # the clock starts once the target is out of its backoff
-            began, early = time.monotonic(), delivered()
-            while delivered() < size:
-                peak, so_far = max(peak, resident_mb(server.pid)), delivered()
-                wait_for(lambda: delivered() >= min(size, so_far + 1000))  # noqa: B023
-            figures["RSS MB draining"] = peak
-            figures["Drain events/s"] = (size - early) / (time.monotonic() - began)
-        figures["trace s"] = _trace_seconds(server, decode(first)["run"]["runId"])
-    figures["Disk MB"] = sum(file.stat().st_size for file in path.iterdir()) / 1e6
-    shutil.rmtree(path)
-    shutil.rmtree(returning.directory)
-    return figures
+    by_turn = [of_long / of_short for of_long, of_short in rates]
+    bench.scorecard.judge(f"Drain rate, {name} / a tenth of it", by_turn, 0.8, 1.0)
 
 
 def _trace_seconds(server: subjects.Server, run_id: str) -> float:

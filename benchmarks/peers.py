@@ -22,7 +22,8 @@ from benchmarks.report import ratios, table
 Figures = dict[str, float]
 COLUMNS = ("CPU ms/event", "events/s", "p50 ms", "p99 ms", "CPU ms/event at 200/s", "RSS MB")
 
-_PACED = 1000
+# Ten seconds, so that every turn has whole checkpoints in it.
+_PACED = 2000
 _RATE = 200
 
 
@@ -82,7 +83,7 @@ def in_rounds(
     shuffler = random.Random(0)
     for rival in rivals.values():
         rival.saturate()  # warms it up
-    for turn in ["saturate"] * rounds + ["pace"] * rounds:
+    for turn in ["saturate"] * 2 * rounds + ["pace"] * rounds:
         for name in shuffler.sample(list(rivals), len(rivals)):
             for column, value in getattr(rivals[name], turn)().items():
                 results[name][column].append(value)
