@@ -1,6 +1,8 @@
 """The `lineage-gateway` group."""
 
+import atexit
 import difflib
+import gc
 import importlib
 import io
 import os
@@ -88,6 +90,10 @@ def main() -> None:
         # Names come in any script, whatever the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGINT, _interrupt)
+    # Most of a command's time goes to imports, whose objects all stay: collecting finds nothing,
+    # neither meanwhile nor at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     commands(prog_name="lineage-gateway")
 
 

@@ -15,6 +15,7 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
         allow_inf_nan=False,
         hide_input_in_errors=True,
+        defer_build=True,  # the root's validator covers them all, and each costs start-up time
     )
 
     def warnings(self) -> list[str]:
