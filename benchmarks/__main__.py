@@ -13,7 +13,7 @@ from benchmarks.backends import Backends
 from benchmarks.bench import Bench
 from benchmarks.report import Scorecard
 
-PARTS = {"peers": peers, "large": large, "slow": slow, "backlog": backlog, "kafka": kafka}
+PARTS = {"peers": peers, "large": large, "slow": slow, "kafka": kafka, "backlog": backlog}
 
 
 @click.command()

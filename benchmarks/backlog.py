@@ -88,7 +88,7 @@ class _Backlog:
         os.kill(self._server.pid, signal.SIGCONT)
         self.figures["Drain events/s"] = (self.size - self._early) / self._seconds
         self.figures["trace s"] = _trace_seconds(self._server, self._first_run)
-        self.figures["Disk MB"] = sum(file.stat().st_size for file in self._path.iterdir()) / 1e6
+        self.figures["Disk MB"] = (self._path / "buffer.db").stat().st_size / 1e6
 
     def _delivered(self) -> int:
         return max(self._marquez.counts())
