@@ -152,12 +152,14 @@ class _Renaming:
                 del change["previousIdentifier"]
 
     def rename_in_job_lineage(self, facets: dict[str, Any]) -> None:
-        lineage = editable(facets, "lineage")
-        if type(entries := lineage.get("entries")) is list:
+        lineage = facets["lineage"] = facets["lineage"].copy()
+        if type(lineage.get("entries")) is list:
             # Entries that come to share a name stay apart, since each has inputs of its own.
-            lineage["entries"] = self._renamed(entries, distinct=False)
-            for entry in objects(lineage["entries"]):
-                self._rename_in_lineage(entry)
+            entries = lineage["entries"] = self._renamed(lineage["entries"], distinct=False).copy()
+            for index, entry in enumerate(entries):
+                if type(entry) is dict:
+                    entry = entries[index] = entry.copy()
+                    self._rename_in_lineage(entry)
 
     def _rename_in_lineage(self, lineage: dict[str, Any]) -> None:
         self._rename_list(lineage, "inputs")
