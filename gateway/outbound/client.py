@@ -1,6 +1,6 @@
 """Requests to one configured server, with its credentials, headers and TLS."""
 
-from collections.abc import Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 
 from multidict import CIMultiDict
 from yarl import URL
@@ -61,26 +61,13 @@ class Client:
         """
         if isinstance(url, str):
             url = URL(url)
-        if self._tokens is None:
-            return self._transport.exchange(method, url, headers, body, max_bytes)
-        return self._request_with(self._tokens, method, url, headers, body, max_bytes)
-
-    async def _request_with(
-        self,
-        tokens: Tokens,
-        method: str,
-        url: URL,
-        headers: Mapping[str, str] | None,
-        body: bytes | None,
-        max_bytes: int,
-    ) -> Reply:
         exchange = self._transport.exchange
-        token = await tokens.current()
-        reply = await exchange(method, url, _with_token(headers, token), body, max_bytes)
-        if reply.status != 401:
-            return reply
-        token = await tokens.instead_of(token)
-        return await exchange(method, url, _with_token(headers, token), body, max_bytes)
+        if self._tokens is None:
+            return exchange(method, url, headers, body, max_bytes)
+        return _authorized(
+            self._tokens,
+            lambda token: exchange(method, url, _with_token(headers, token), body, max_bytes),
+        )
 
     def excerpt(self, body: bytes) -> str:
         """The start of what the server said, without our credentials: safe to log and store."""
@@ -90,6 +77,12 @@ class Client:
         await self._transport.close()
         if self._tokens:
             await self._tokens.close()
+
+
+async def _authorized(tokens: Tokens, send: Callable[[str], Awaitable[Reply]]) -> Reply:
+    token = await tokens.current()
+    reply = await send(token)
+    return reply if reply.status != 401 else await send(await tokens.instead_of(token))
 
 
 def _with_token(headers: Mapping[str, str] | None, token: str) -> dict[str, str]:
