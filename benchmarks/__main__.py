@@ -11,6 +11,7 @@ import click
 from benchmarks import backlog, kafka, large, peers, slow
 from benchmarks.backends import Backends
 from benchmarks.bench import Bench
+from benchmarks.processes import machine_ticks
 from benchmarks.report import Scorecard
 
 PARTS = {"peers": peers, "large": large, "slow": slow, "kafka": kafka, "backlog": backlog}
@@ -30,7 +31,10 @@ def main(parts: tuple[str, ...], rounds: int, size: int, directory: str) -> None
     print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}")
     bench = Bench(scratch, Backends(scratch / "backends"), Scorecard(), rounds, size)
     for name in parts or PARTS:
+        before = machine_ticks()
         PARTS[name].run(bench)
+        worked, stolen = (now - then for now, then in zip(machine_ticks(), before, strict=True))
+        print(f"\nSteal time: {stolen / (worked + stolen + 1):.0%} of the CPU that was wanted.")
     bench.scorecard.print()
     shutil.rmtree(scratch)
     raise SystemExit(bench.scorecard.failed)

@@ -55,6 +55,14 @@ def resident_mb(pid: int) -> float:
     return sum(int(stat[21]) for stat in _tree(pid)) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
+def machine_ticks() -> tuple[int, int]:
+    """How long the machine has worked, and how long its host has kept it waiting meanwhile."""
+    user, nice, system, _, _, irq, softirq, steal = map(
+        int, Path("/proc/stat").read_text().split()[1:9]
+    )
+    return user + nice + system + irq + softirq, steal
+
+
 def _tree(pid: int) -> list[list[str]]:
     """The fields of /proc/PID/stat that follow the name, for each process of the tree."""
     stats = {}
