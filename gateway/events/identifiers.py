@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.events.facets import editable, facet, objects
+from gateway.events.facets import editable, facet, facets_of, objects
 from gateway.events.merging import distinct_references, merge_datasets
 from gateway.events.model import Event
 
@@ -85,7 +85,7 @@ def rename_datasets(
         _remove(event, removed)
     if renamed:
         for side in SIDES:
-            if len(event.get(side, ())) > 1 and _may_repeat(event[side]):
+            if _may_repeat(event.get(side, [])):
                 walk.changes.merged += _merge(event[side], renamed)
     return walk.changes
 
@@ -209,8 +209,7 @@ class _Renaming:
         if not changed:
             return references
         self.changes.references += changed
-        may_repeat = distinct and len(kept) > 1 and _may_repeat(kept)
-        return distinct_references(kept) if may_repeat else kept
+        return distinct_references(kept) if distinct and _may_repeat(kept) else kept
 
     def _answer(self, old: Identifier) -> Identifier | None:
         if old not in self._answers:
@@ -221,7 +220,7 @@ class _Renaming:
 def _may_repeat(items: list[Any]) -> bool:
     """A quick test that spares nearly every list the work of merging."""
     try:
-        return len({(e["name"], e.get("field")) for e in items}) < len(items)
+        return len(items) > 1 and len({(e["name"], e.get("field")) for e in items}) < len(items)
     except (KeyError, TypeError):
         return True
 
@@ -250,10 +249,10 @@ def _merge(side: list[Any], renamed: set[int]) -> int:
 
 def editable_job_holders(event: Event) -> list[dict[str, Any]]:
     """Return the holders, each with a run, a job and maps of facets that may be changed."""
-    if type(run := event.get("run")) is dict and type(facets := run.get("facets")) is dict:
-        for name in _FACETS_WITH_JOBS:
-            if name in facets:
-                editable(facets, name)
+    run = event.get("run", {})
+    for name in _FACETS_WITH_JOBS:
+        if name in facets_of(run):
+            editable(run["facets"], name)
     return _job_holders(event)
 
 

@@ -22,7 +22,7 @@ def pack(body: bytes) -> bytes:
 
 
 def pack_quickly(body: bytes) -> bytes:
-    """In half the time, to a fifth more bytes."""
+    """In a third less time, to a fifth more bytes."""
     return _contexts.quick_compressor.compress(body)
 
 

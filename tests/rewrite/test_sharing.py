@@ -83,4 +83,4 @@ def test_nothing_is_held_for_a_target_that_has_fallen_behind(sources):
     assert len(sources._held) == 1
     keep_pace(pipelines[:2], start=1000)
     assert not sources._held
-    assert 0 < sum(map(len, sources._asked)) <= sharing._MOST_BYTES
+    assert 0 < sum(map(len, sources._asked)) < sharing._MOST_BYTES

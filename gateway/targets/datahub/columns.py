@@ -24,7 +24,7 @@ def lineage_by_column(dataset: Dataset) -> dict[str, Any]:
 
 def escape_lineage(dataset: Dataset, edits: Counter[str]) -> None:
     """Columns such as `round(a, 2)` become parts of URNs. The schema keeps them as they are."""
-    if "columnLineage" not in facets_of(dataset) or not _needs_escapes(lineage_by_column(dataset)):
+    if not _needs_escapes(lineage_by_column(dataset)):
         return
     facets = dataset["facets"]
     lineage = facets["columnLineage"] = facets["columnLineage"].copy()
