@@ -22,7 +22,7 @@ def refuse(status: int, code: str, message: str) -> web.Response:
 async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, UnicodeError, web.RequestPayloadError) as error:
         return refuse(400, "bad_request", str(error))
     except NotFound as error:
         return refuse(404, "not_found", str(error))

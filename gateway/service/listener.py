@@ -5,8 +5,10 @@ import os
 import ssl
 from collections.abc import Callable
 
-from aiohttp import web
+from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
+
+from gateway.service.chunks import handle_chunked
 
 
 class Listener:
@@ -56,7 +58,8 @@ class Listener:
     async def _count(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         self._open_requests += 1
         try:
-            response = await handler(request)
+            is_chunked = hdrs.TRANSFER_ENCODING in request.headers
+            response = await (handle_chunked(handler, request) if is_chunked else handler(request))
             if self._closing:
                 response.force_close()
             return response

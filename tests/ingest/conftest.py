@@ -83,7 +83,8 @@ async def upload():
     async def begin(port, headers, path="/api/v1/lineage"):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         writers.append(writer)
-        lines = [f"POST {path} HTTP/1.1", "Host: test", *(f"{k}: {v}" for k, v in headers.items())]
+        lines = [f"POST {path} HTTP/1.1", "Host: localhost"]
+        lines += (f"{name}: {value}" for name, value in headers.items())
         writer.write("\r\n".join([*lines, "", ""]).encode("latin-1"))
         return reader, writer
 

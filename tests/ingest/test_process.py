@@ -162,9 +162,7 @@ async def test_fifty_huge_events_at_once_and_a_gzip_bomb(gateway):
 
 
 async def test_broken_http_gets_400_and_stores_nothing(gateway, backend, upload):
-    running = await gateway(
-        server={"body_timeout_seconds": 3}, targets={"a": (await backend()).target()}
-    )
+    running = await gateway(targets={"a": (await backend()).target()})
     reader, writer = await upload(running.port, {"Content-Length": 5000})
     writer.write(as_bytes(run_event()))
     writer.close()
@@ -174,11 +172,24 @@ async def test_broken_http_gets_400_and_stores_nothing(gateway, backend, upload)
     reader, writer = await upload(running.port, {"Authorization": f"Bearer {SECRET}\x01"})
     assert b" 400 " in await reader.readline()
     await until(lambda: running.metric("events_refused_total", reason="bad_request"))
-
-    reader, writer = await upload(running.port, {"Transfer-Encoding": "chunked"})
-    writer.write(b"1\r\n{\r\n")
-    await until(lambda: running.metric("in_flight_bytes"))
-    writer.write(f"{SECRET}\r\n".encode())
-    assert int((await reader.readline()).split()[1]) in (400, 408)
     assert await running.metric("events_accepted_total") == 0
     assert SECRET not in running.log_file.read_text()
+
+
+@pytest.mark.parametrize("rest", [f"{SECRET}\r\n", f"1\r\n{SECRET}\r\n0\r\n\r\n"])
+async def test_a_chunk_that_breaks_in_mid_body_gets_one_400_on_either_port(gateway, upload, rest):
+    running = await gateway(targets={"archive": {"type": "file", "path": "events.jsonl"}})
+    headers = {"Transfer-Encoding": "chunked", "Expect": "100-continue"}
+    headers["Content-Type"] = "application/json"
+    for port, path in (running.port, "/"), (running.admin_port, "/api/dead-letters/purge"):
+        reader, writer = await upload(port, headers, path)
+        assert b" 100 " in await reader.readuntil(b"\r\n\r\n")
+        writer.write(f"1\r\n{{\r\n{rest}".encode())
+        head, body = (await asyncio.wait_for(reader.read(), 20)).split(b"\r\n\r\n")
+        assert b" 400 " in head
+        assert "wrongly chunked" in json.loads(body)["error"]
+    assert await running.metric("events_refused_total", reason="bad_request") == 1
+    assert await running.metric("in_flight_bytes") == 0
+    log = running.log_file.read_text()
+    assert SECRET not in log
+    assert "Traceback" not in log
