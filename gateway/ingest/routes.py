@@ -3,6 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 import structlog
 from aiohttp import hdrs, web
@@ -31,8 +32,16 @@ log = structlog.get_logger()
 class Receiver:
     _maker: RecordMaker
 
-    def __init__(self, config: Config, buffer: Buffer, registry: CollectorRegistry) -> None:
+    def __init__(
+        self,
+        config: Config,
+        buffer: Buffer,
+        registry: CollectorRegistry,
+        right_of_way: AbstractContextManager[None],
+    ) -> None:
+        """`right_of_way` is held by each request while it waits for the buffer."""
         self._buffer = buffer
+        self._right_of_way = right_of_way
         self._listener = config.server
         self._budget = Budget(config.server.in_flight_limit)
         self._ledger = Ledger(registry, self._budget)
@@ -99,7 +108,7 @@ class Receiver:
             return await self._store_batch(harvest, sender)
         [record] = harvest.results
         assert isinstance(record, Record)
-        receipts = await self._buffer.append([record])
+        receipts = await self._append([record])
         self._ledger.stored(sender.key_name, receipts, harvest.repairs, harvest.redactions)
         return answer({"id": receipts[0].id})
 
@@ -121,7 +130,8 @@ class Receiver:
         return batch_answer(len(harvest.results), failures)
 
     async def _append(self, records: Sequence[Record]) -> list[Receipt]:
-        return await self._buffer.append(records) if records else []
+        with self._right_of_way:
+            return await self._buffer.append(records) if records else []
 
     async def _misroute(self, request: web.Request) -> web.Response:
         path = self._maker.intake.scrub(request.path)

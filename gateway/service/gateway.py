@@ -36,7 +36,7 @@ class Gateway:
         self.routing = Routing(buffer, self.worker, self.registry)
         self.reloader = Reloader(path, loaded, self._adopt, self.registry)
         try:
-            self.receiver = Receiver(config, buffer, self.registry)
+            self.receiver = Receiver(config, buffer, self.registry, self.routing.turnstile)
             self.tls = ListenerTls(config.server.tls) if config.server.tls else None
         except (OSError, ValueError) as error:
             raise ConfigError(str(error)) from error

@@ -53,3 +53,38 @@ async def test_late_events_pass_many_at_a_time_but_not_without_limit():
         return [turnstile.enter(6000, accepted_at) for _ in range(100)].count(None)
 
     assert 8 * passing(time.time() + 60) <= passing(time.time() - 60) < 100
+
+
+async def _some_turns():
+    for _ in range(10):
+        await asyncio.sleep(0)
+
+
+async def test_new_events_wait_for_a_gap_between_requests_and_late_ones_go_past_them(monkeypatch):
+    monkeypatch.setattr("gateway.delivery.turnstile._RUSH_SECONDS", 3600)
+    turnstile = Turnstile()
+    with turnstile:
+        with turnstile:
+            new = turnstile.enter(6000, time.time() + 60)
+            await turnstile.enter(6000, time.time() - 60)
+        await _some_turns()
+        assert not new.done()
+    await _some_turns()
+    assert new.done()
+
+
+async def test_requests_that_leave_no_gap_hold_up_no_event_even_from_a_clock_that_is_ahead():
+    turnstile = Turnstile()
+    for _ in range(2):
+        with turnstile:
+            admissions = [turnstile.enter(6000, time.time() + 3600) for _ in range(10)]
+            await asyncio.wait_for(asyncio.gather(*filter(None, admissions)), 20)
+
+
+async def test_the_backlog_that_a_rush_leaves_passes_many_at_a_time(monkeypatch):
+    monkeypatch.setattr("gateway.delivery.turnstile._RUSH_SECONDS", 0)
+    monkeypatch.setattr("gateway.delivery.turnstile._LATE_SECONDS", 3600)
+    turnstile, accepted_at = Turnstile(), time.time() - 1
+    with turnstile:
+        assert turnstile.enter(6000, accepted_at) is None
+    assert [turnstile.enter(6000, accepted_at) for _ in range(24)] == [None] * 24

@@ -21,8 +21,15 @@ class Port:
         self.syncing = asyncio.Event()
         self.syncing.set()
         self.registry = CollectorRegistry()
-        self.receiver = Receiver(config, self, self.registry)
+        self.receiver = Receiver(config, self, self.registry, self)
         self.client = None
+        self.with_right_of_way = 0
+
+    def __enter__(self):
+        self.with_right_of_way += 1
+
+    def __exit__(self, *_):
+        self.with_right_of_way -= 1
 
     async def append(self, records):
         if error := self.fault(records):

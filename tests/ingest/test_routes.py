@@ -39,6 +39,23 @@ async def test_the_answer_waits_for_the_buffer(port):
     assert p.metric("in_flight_bytes") == 0
 
 
+async def test_only_the_wait_for_the_buffer_has_right_of_way_and_a_failure_ends_it(port, upload):
+    p = await port()
+    _, writer = await upload(p.client.port, {"Content-Length": 5000})
+    writer.write(b"{")
+    await until(lambda: p.metric("in_flight_bytes"))
+    assert p.with_right_of_way == 0
+
+    p.syncing.clear()
+    posts = asyncio.gather(p.post(run_event()), p.post([run_event()], path=BATCH))
+    await until(lambda: p.with_right_of_way == 2)
+    p.syncing.set()
+    await posts
+    p.fault = lambda _: Full("no room")
+    assert (await p.post(run_event()))[0] == 503
+    assert p.with_right_of_way == 0
+
+
 async def test_chunked_gzip_in_several_members_is_one_event(port):
     p = await port()
     body = as_bytes(run_event())
