@@ -1,21 +1,24 @@
 """Decides when events may be prepared, so that producers get their answers first.
 
-The loop and the buffer's writer share one interpreter lock, and a request needs several of the
-loop's turns. So events are prepared in the gaps between requests, a few in each turn. That must
-not let a flood outrun the targets, or a slow disk hold them up, so there are two exceptions:
+A request needs several of the loop's turns to get its 200. Were all targets to prepare all they may
+in each of them, one hiccup would make the next turns longer, and those the next. So a turn has room
+for only a few events.
 
-- In a rush, when requests have left no gap for a while, events do not wait for one.
-- Late events wait for no gap either, and pass many in a turn. A rush makes events late sooner.
+While large events keep the processors busy, that is not enough, and events also wait for a gap
+between requests. At other times this would only leave the loop idle during each sync.
 """
 
 import asyncio
-from time import monotonic, time
+from collections.abc import Callable
+from time import time
 
-_BYTES_PER_TURN = 8 * 1024
+_BYTES_PER_TURN = 16 * 1024
 _LEAST_BYTES = 4 * 1024
-_RUSH_SECONDS = 0.25
-_LATE_SECONDS = 2
-_DISCOUNT_WHEN_LATE = 32
+# Giving way for good would let a flood outrun the targets, and the backlog be read back from disk.
+_LATE_SECONDS = 0.3
+_LATE_SECONDS_WHEN_BUSY = 2
+_DISCOUNT_WHEN_LATE = 16
+_LOOK_AGAIN_SECONDS = 0.02
 
 
 class Turnstile:
@@ -24,22 +27,18 @@ class Turnstile:
     A request waits for the buffer inside `with turnstile:`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_busy: Callable[[], bool]) -> None:
+        """`is_busy` tells whether large events are being worked on."""
         self._loop = asyncio.get_running_loop()
+        self._is_busy = is_busy
         self._waiting: list[tuple[asyncio.Future[None], int, float]] = []
         self._requests = 0
-        self._rush_at = 0.0
-        """When the present requests become a rush, unless they leave a gap before."""
-        self._late_by_rush = 0.0
-        """Events accepted before this time are late."""
         self._passed = 0
         """Bytes in this turn."""
         self._has_next_turn = False
         self._timer: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> None:
-        if not self._requests:
-            self._rush_at = monotonic() + _RUSH_SECONDS
         self._requests += 1
 
     def __exit__(self, *_: object) -> None:
@@ -59,14 +58,13 @@ class Turnstile:
     def _lets_pass(self, size: int, accepted_at: float) -> bool:
         if self._passed >= _BYTES_PER_TURN:
             return False
-        size = max(size, _LEAST_BYTES)
-        is_rush = self._requests and monotonic() >= self._rush_at
-        if is_rush:
-            self._late_by_rush = time() - _RUSH_SECONDS
-        if accepted_at < self._late_by_rush or accepted_at < time() - _LATE_SECONDS:
+        size, is_busy = max(size, _LEAST_BYTES), self._is_busy()
+        if time() - accepted_at > (_LATE_SECONDS_WHEN_BUSY if is_busy else _LATE_SECONDS):
             size //= _DISCOUNT_WHEN_LATE
-        elif self._requests and not is_rush:
-            return False
+        elif is_busy:
+            if self._requests:
+                return False
+            size = _BYTES_PER_TURN  # one at a time, since the gap may end at any moment
         self._passed += size
         return True
 
@@ -88,9 +86,9 @@ class Turnstile:
         if self._passed:
             self._ask_for_turn()
         elif self._waiting and self._timer is None:
-            seconds = max(0.001, self._rush_at - monotonic())
-            self._timer = self._loop.call_later(seconds, self._look_for_rush)
+            self._timer = self._loop.call_later(_LOOK_AGAIN_SECONDS, self._look_again)
 
-    def _look_for_rush(self) -> None:
+    def _look_again(self) -> None:
+        """No gap may come, and nothing tells when an event is late or the large ones are done."""
         self._timer = None
         self._ask_for_turn()

@@ -70,6 +70,10 @@ class Receiver:
 
         return switch
 
+    @property
+    def has_large_bodies(self) -> bool:
+        return self._budget.held_by_large > 0
+
     def refusals(self) -> list[RefusalNote]:
         """The last refusals, newest first."""
         return self._ledger.refusals()

@@ -11,6 +11,7 @@ from gateway.config.loading import ConfigError, Loaded
 from gateway.config.root import Config
 from gateway.delivery.health import Health
 from gateway.delivery.pipeline import Pipeline
+from gateway.delivery.turnstile import Turnstile
 from gateway.ingest.refusal import RefusalNote
 from gateway.ingest.routes import Receiver
 from gateway.ingest.tls import ListenerTls
@@ -33,10 +34,11 @@ class Gateway:
         self.registry.register(self._gauges)
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(namespace="lineage_gateway", registry=self.registry)
-        self.routing = Routing(buffer, self.worker, self.registry)
+        turnstile = Turnstile(lambda: self.worker.is_busy or self.receiver.has_large_bodies)
+        self.routing = Routing(buffer, self.worker, turnstile, self.registry)
         self.reloader = Reloader(path, loaded, self._adopt, self.registry)
         try:
-            self.receiver = Receiver(config, buffer, self.registry, self.routing.turnstile)
+            self.receiver = Receiver(config, buffer, self.registry, turnstile)
             self.tls = ListenerTls(config.server.tls) if config.server.tls else None
         except (OSError, ValueError) as error:
             raise ConfigError(str(error)) from error

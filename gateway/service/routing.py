@@ -31,12 +31,14 @@ class Plan(Struct):
 
 
 class Routing:
-    def __init__(self, buffer: Buffer, worker: Worker, registry: CollectorRegistry) -> None:
+    def __init__(
+        self, buffer: Buffer, worker: Worker, turnstile: Turnstile, registry: CollectorRegistry
+    ) -> None:
         self.loops: dict[str, TargetLoop] = {}
-        self.turnstile = Turnstile()
         self.filesets = Filesets(self._use_new_locations)
         self._buffer = buffer
         self._worker = worker
+        self._turnstile = turnstile
         self._metrics = DeliveryMetrics()
         registry.register(self._metrics)
         self._config = Config()
@@ -55,7 +57,7 @@ class Routing:
                 sender = open_sender(target, pipeline.adapter)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"targets.{name}: {error}") from error
-            plan.couriers[name] = Courier(pipeline, sender, self._worker, self.turnstile)
+            plan.couriers[name] = Courier(pipeline, sender, self._worker, self._turnstile)
         return plan
 
     async def adopt(self, plan: Plan) -> None:

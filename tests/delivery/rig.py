@@ -3,6 +3,7 @@ from prometheus_client import CollectorRegistry
 from gateway.buffer.archive import DeadLetterQuery
 from gateway.buffer.opening import open_buffer
 from gateway.config.root import Config
+from gateway.delivery.turnstile import Turnstile
 from gateway.service.routing import Routing
 from gateway.workers import Worker
 from tests.buffer.support import backlog_becomes, record
@@ -17,7 +18,8 @@ class Rig:
         config = Config.model_validate({"buffer": {"path": path}, "targets": targets})
         rig.registry, rig.worker = CollectorRegistry(), Worker()
         rig.buffer = await open_buffer(config)
-        rig.routing = Routing(rig.buffer, rig.worker, rig.registry)
+        turnstile = Turnstile(lambda: rig.worker.is_busy)
+        rig.routing = Routing(rig.buffer, rig.worker, turnstile, rig.registry)
         await rig.routing.adopt(rig.routing.plan(config))
         return rig
 

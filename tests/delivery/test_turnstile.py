@@ -38,7 +38,7 @@ async def test_a_burst_is_prepared_a_few_events_in_each_turn(backend, tmp_path, 
 
 
 async def test_an_event_larger_than_a_turn_passes_and_a_cancelled_one_holds_up_nobody():
-    turnstile = Turnstile()
+    turnstile = Turnstile(lambda: False)
     assert turnstile.enter(200_000, time.time()) is None
     first, cancelled, last = (turnstile.enter(200_000, time.time()) for _ in range(3))
     cancelled.cancel()
@@ -49,7 +49,7 @@ async def test_an_event_larger_than_a_turn_passes_and_a_cancelled_one_holds_up_n
 
 async def test_late_events_pass_many_at_a_time_but_not_without_limit():
     def passing(accepted_at):
-        turnstile = Turnstile()
+        turnstile = Turnstile(lambda: False)
         return [turnstile.enter(6000, accepted_at) for _ in range(100)].count(None)
 
     assert 8 * passing(time.time() + 60) <= passing(time.time() - 60) < 100
@@ -60,31 +60,30 @@ async def _some_turns():
         await asyncio.sleep(0)
 
 
-async def test_new_events_wait_for_a_gap_between_requests_and_late_ones_go_past_them(monkeypatch):
-    monkeypatch.setattr("gateway.delivery.turnstile._RUSH_SECONDS", 3600)
-    turnstile = Turnstile()
+async def test_only_beside_large_events_do_new_ones_wait_for_a_gap_between_requests():
+    busy = False
+    turnstile = Turnstile(lambda: busy)
     with turnstile:
+        assert turnstile.enter(6000, time.time() + 60) is None
+        busy = True
         with turnstile:
-            new = turnstile.enter(6000, time.time() + 60)
+            first, second = (turnstile.enter(6000, time.time() + 60) for _ in range(2))
             await turnstile.enter(6000, time.time() - 60)
         await _some_turns()
-        assert not new.done()
-    await _some_turns()
-    assert new.done()
+        assert not first.done()
+    await first
+    assert not second.done()
+    await second
 
 
-async def test_requests_that_leave_no_gap_hold_up_no_event_even_from_a_clock_that_is_ahead():
-    turnstile = Turnstile()
-    for _ in range(2):
-        with turnstile:
-            admissions = [turnstile.enter(6000, time.time() + 3600) for _ in range(10)]
-            await asyncio.wait_for(asyncio.gather(*filter(None, admissions)), 20)
-
-
-async def test_the_backlog_that_a_rush_leaves_passes_many_at_a_time(monkeypatch):
-    monkeypatch.setattr("gateway.delivery.turnstile._RUSH_SECONDS", 0)
-    monkeypatch.setattr("gateway.delivery.turnstile._LATE_SECONDS", 3600)
-    turnstile, accepted_at = Turnstile(), time.time() - 1
+async def test_without_any_gap_an_event_passes_once_it_is_late_or_the_large_ones_are_done():
+    busy = True
+    turnstile = Turnstile(lambda: busy)
     with turnstile:
-        assert turnstile.enter(6000, accepted_at) is None
-    assert [turnstile.enter(6000, accepted_at) for _ in range(24)] == [None] * 24
+        nearly_late = turnstile.enter(6000, time.time() - 1.8)
+        new = turnstile.enter(6000, time.time() + 3600)
+        if nearly_late:
+            await asyncio.wait_for(nearly_late, 20)
+        assert not new.done()
+        busy = False
+        await asyncio.wait_for(new, 20)

@@ -45,6 +45,11 @@ async def test_only_the_wait_for_the_buffer_has_right_of_way_and_a_failure_ends_
     writer.write(b"{")
     await until(lambda: p.metric("in_flight_bytes"))
     assert p.with_right_of_way == 0
+    assert not p.receiver.has_large_bodies
+    _, large = await upload(p.client.port, {"Content-Length": 5_000_000})
+    await until(lambda: p.receiver.has_large_bodies)
+    large.close()
+    await until(lambda: not p.receiver.has_large_bodies)
 
     p.syncing.clear()
     posts = asyncio.gather(p.post(run_event()), p.post([run_event()], path=BATCH))
