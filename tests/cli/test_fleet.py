@@ -61,9 +61,9 @@ async def test_commands_cover_each_replica_and_say_which(cli, gateway, backend):
 
 
 async def test_the_token_comes_from_the_config_a_flag_or_a_variable(cli, gateway):
-    running = await gateway(admin={"host": "0.0.0.0", "token": TOKEN})
+    running = await gateway(admin={"token": TOKEN})
     by_url = ("status", "--url", running.admin_url)
-    await cli(running, "status")
+    await cli(running, "status", env={"LINEAGE_GATEWAY_ADMIN__HOST": "0.0.0.0"})
     await cli(running, *by_url)
     await cli(None, "status", env={"LINEAGE_GATEWAY_CONFIG": str(running.config_file)})
     await cli(None, *by_url, "--token", TOKEN)
