@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks import events, load, subjects
 from benchmarks.backends import Backends
 from benchmarks.bench import Bench
-from benchmarks.processes import resident_mb, wait_for
+from benchmarks.processes import peak_mb, wait_for
 from benchmarks.report import table
 from gateway.buffer.opening import open_buffer
 from gateway.buffer.protocol import Record
@@ -65,8 +65,6 @@ class _Backlog:
         )
         self.figures = {"Start s": time.monotonic() - began}
         load.pace([self._server.port], bodies, _LIVE_EVENTS, _RATE)
-        self.figures["RSS MB waiting"] = resident_mb(self._server.pid)
-        self.figures["RSS MB draining"] = 0.0
         stack.enter_context(self._marquez.up())
         wait_for(self._delivered)  # the clock starts once the target is out of its backoff
         os.kill(self._server.pid, signal.SIGSTOP)
@@ -81,11 +79,11 @@ class _Backlog:
         os.kill(pid, signal.SIGSTOP)
         seconds = time.monotonic() - began
         self._seconds += seconds
-        self.figures["RSS MB draining"] = max(self.figures["RSS MB draining"], resident_mb(pid))
         return (self._delivered() - before) / seconds
 
     def sum_up(self) -> None:
         os.kill(self._server.pid, signal.SIGCONT)
+        self.figures["Peak RSS MB"] = peak_mb(self._server.pid)
         self.figures["Drain events/s"] = (self.size - self._early) / self._seconds
         self.figures["trace s"] = _trace_seconds(self._server, self._first_run)
         self.figures["Disk MB"] = (self._path / "buffer.db").stat().st_size / 1e6
@@ -99,7 +97,7 @@ def run(bench: Bench) -> None:
         with subjects.gateway(bench.directory, bench.backends.targets()) as server:
             with bench.backends.expecting(_LIVE_EVENTS):
                 load.pace([server.port], events.stream(), _LIVE_EVENTS, _RATE)
-            without = resident_mb(server.pid)
+            without = peak_mb(server.pid)
         both = long, short = [_Backlog(bench, bench.backlog // n, stack) for n in (1, 10)]
         # The two drain in turns, the other one frozen, as the machine's speed drifts.
         turns = max(1, min(_MOST_TURNS, short.size // _SHORTEST_TURN))
@@ -111,7 +109,7 @@ def run(bench: Bench) -> None:
         ["Events", *long.figures],
         [[f"{each.size:,}", *each.figures.values()] for each in (short, long)],
     )
-    peak = max(long.figures["RSS MB waiting"], long.figures["RSS MB draining"])
+    peak = long.figures["Peak RSS MB"]
     name = f"backlog of {bench.backlog:,}"
     bench.scorecard.judge(f"Memory, {name} / none", [peak / without], 1.3, 1.1)
     by_turn = [of_long / of_short for of_long, of_short in rates]

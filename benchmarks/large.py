@@ -33,7 +33,7 @@ def _beside_small_ones(bench: Bench) -> None:
     small = _LARGE_EVENTS * _SECONDS_APART * _RATE
     p99s, acknowledgements, peaks = [], [], []
     with bench.backends.up(), ThreadPoolExecutor(1) as thread:
-        for _ in range(min(3, bench.rounds)):
+        for _ in range(min(5, bench.rounds)):
             requests = [
                 load.request(body.replace(run_id, str(uuid.uuid4()).encode()))
                 for _ in range(_LARGE_EVENTS)
@@ -97,7 +97,7 @@ def _as_they_grow(bench: Bench) -> None:
     times: dict[str, list[float]] = {name: [] for name in sizes}
     # A process for each: on the heap that a large event leaves behind, a small one runs slower.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
-        for name in list(sizes) * min(5, bench.rounds):
+        for name in list(sizes) * 2 * bench.rounds:
             times[name].append(fresh.submit(_cpu_ms, config, bodies[name]).result())
         peaks = {name: fresh.submit(_peak_mb, config, bodies[name]).result() for name in sizes}
     table(

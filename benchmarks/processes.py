@@ -55,6 +55,12 @@ def resident_mb(pid: int) -> float:
     return sum(int(stat[21]) for stat in _tree(pid)) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
+def peak_mb(pid: int) -> float:
+    """The most that this one process has had resident, by the kernel's own high-water mark."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 def machine_ticks() -> tuple[int, int]:
     """How long the machine has worked, and how long its host has kept it waiting meanwhile."""
     user, nice, system, _, _, irq, softirq, steal = map(
