@@ -28,6 +28,8 @@ EVENT_FIELDS = frozenset(
 
 _MIB = 1024 * 1024
 _KEY_NAME = re.compile(r"\w[\w.@:/ -]{0,63}")
+# sha256sum follows the digits with the name of its input, which is a dash for a pipe.
+_SHA256SUM_LINE = re.compile(r"([0-9a-fA-F]{64})(?: +\*?-)?\s*")
 _OFFSET = re.compile(r"([+-])(0\d|1[0-7]):([0-5]\d)")
 
 
@@ -121,11 +123,13 @@ class ApiKey(Section):
     @field_validator("key_sha256")
     @classmethod
     def _is_a_hash(cls, text: str | None) -> str | None:
-        if text is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", text):
+        if text is None:
+            return None
+        if not (printed := _SHA256SUM_LINE.fullmatch(text)):
             raise ValueError("must be 64 hex digits, as `printf %s KEY | sha256sum` prints them")
-        if text and text.lower() in (hashlib.sha256(key).hexdigest() for key in (b"", b"\n")):
+        if printed[1].lower() in (hashlib.sha256(key).hexdigest() for key in (b"", b"\n")):
             raise ValueError("is the hash of an empty key")
-        return text
+        return printed[1]
 
     @field_validator("job_namespaces")
     @classmethod

@@ -34,6 +34,8 @@ JWT = {"jwks_url": "https://idp.example/jwks", "issuer": "idp", "audience": "lin
         (ApiKey, {**KEY, "job_namespaces": []}, "could send nothing"),
         (ApiKey, {"name": "spark", "key_sha256": "FAKE-key"}, "64 hex digits"),
         (ApiKey, {"name": "spark", "key_sha256": hashlib.sha256().hexdigest()}, "empty key"),
+        (ApiKey, {"name": "a", "key_sha256": f"{hashlib.sha256().hexdigest()}  -"}, "empty key"),
+        (ApiKey, {"name": "spark", "key_sha256": f"{HASH}0"}, "64 hex digits"),
         (Auth, {"api_keys": [KEY, {**KEY, "key": "other"}]}, "two keys are named spark"),
         (Auth, {"api_keys": [KEY, {"name": "b", "key_sha256": HASH}]}, "same key as spark"),
         (Jwt, {**JWT, "jwks_url": "file:///keys"}, "https://"),
@@ -74,6 +76,11 @@ def test_off_loopback_someone_must_say_who_may_send(host):
         require_auth_off_loopback(Server(host=host), auth)
     for loopback in ("127.0.0.2", "::1", "localhost"):
         require_auth_off_loopback(Server(host=loopback), Auth())
+
+
+@pytest.mark.parametrize("rest", ["", "\n", "  -", "  -\n", " *-\r\n"])
+def test_a_hash_may_be_given_just_as_sha256sum_prints_it(rest):
+    assert ApiKey(name="spark", key_sha256=HASH + rest).digest == ApiKey(**KEY).digest
 
 
 def test_the_bytes_in_flight_grow_with_the_largest_body():
