@@ -1,5 +1,5 @@
 # Any image with Python 3.11 or later, its venv module, glibc and CA certificates will do.
-ARG BASE_IMAGE=python:3.11-slim-bookworm
+ARG BASE_IMAGE=python:3.15-slim-trixie
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /source
@@ -7,7 +7,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway
 RUN python3 -m venv /opt/lineage-gateway \
     && /opt/lineage-gateway/bin/pip install --no-cache-dir --only-binary :all: \
-        --constraint constraints.txt '.[kafka]' \
+        --constraint constraints.txt '.[datazone,google,kafka]' \
     && /opt/lineage-gateway/bin/pip uninstall --yes pip setuptools \
     && mkdir /volume
 

@@ -1,5 +1,5 @@
 PYTHON ?= python3
-VENV := .venv
+VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
@@ -15,7 +15,7 @@ test-integration: $(VENV)/.test
 	$(BIN)/pytest tests/integration $(ARGS)
 
 test-ecosystem: $(VENV)/.test
-	PATH="$(CURDIR)/$(BIN):$$PATH" tools/install-ecosystem
+	PATH="$(abspath $(BIN)):$$PATH" tools/install-ecosystem
 	$(BIN)/pytest tests/ecosystem $(ARGS)
 
 lint: $(VENV)/.test
@@ -30,7 +30,7 @@ bench: $(VENV)/.test
 pins:
 	rm -rf $(VENV)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[kafka,test,lint]'
+	$(BIN)/pip install --quiet --editable '.[datazone,google,kafka,test,lint]'
 	{ head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > $(VENV)/pins
 	mv $(VENV)/pins constraints.txt
 
@@ -42,5 +42,5 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[kafka,test,lint]'
+	$(INSTALL) '.[datazone,google,kafka,test,lint]'
 	touch $@
