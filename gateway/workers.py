@@ -35,10 +35,6 @@ class Worker:
         self._turn = asyncio.Lock()
         self._retirement: asyncio.TimerHandle | None = None
 
-    @property
-    def is_busy(self) -> bool:
-        return self._turn.locked()
-
     async def run(
         self, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments
     ) -> _Result:

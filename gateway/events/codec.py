@@ -5,14 +5,21 @@ digit for digit. So only `encode` can serialise a decoded event.
 """
 
 import json
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import msgspec
 
 from gateway.events.model import Event
 
+GZIP_MAGIC = b"\x1f\x8b"
 # Any decimal of this many digits survives a trip through a float of ordinary magnitude.
 _FLOAT_DIGITS = 15
+
+# Three targets that keep pace prepare a 6 KB Spark event in 0.44 ms of CPU with this cache, and in
+# 0.47 ms without. It holds 1 MiB of bodies at most, and decoded they take some five times as much.
+CACHED_BODIES = 32
+LARGEST_CACHED_BODY = 32 * 1024
 
 
 def _fraction(text: str) -> float | msgspec.Raw:
@@ -40,6 +47,14 @@ def decode(body: bytes) -> Event:
     return event
 
 
+_decode_small = lru_cache(maxsize=CACHED_BODIES)(decode)
+
+
+def decode_cached(body: bytes) -> Event:
+    """Other callers may get the same object, so no part of it may be changed."""
+    return _decode_small(body) if len(body) <= LARGEST_CACHED_BODY else decode(body)
+
+
 def _decode_value(body: bytes) -> Any:
     try:
         return _decoder.decode(body)
@@ -55,3 +70,12 @@ def _decode_value(body: bytes) -> Any:
 
 def encode(value: Any) -> bytes:
     return _encoder.encode(value)
+
+
+def why_not_text(error: UnicodeDecodeError) -> str:
+    """Python's own message gives an offset in bytes, where people look for a line."""
+    if error.object.startswith(GZIP_MAGIC):
+        return "it is gzip-compressed, not text"
+    line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+    name = error.encoding.upper()
+    return f"it is not valid {name} ({error.reason} on line {line}); encode it as UTF-8"

@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.events.codec import encode
 from gateway.events.facets import DATASET_FACET_GROUPS, Facet, objects, text
+from gateway.events.model import Dataset
 
 # These describe one file or partition, so they hold for the whole only if all parts agree.
 _OF_ONE_PART = frozenset(
@@ -14,9 +15,9 @@ _OF_ONE_PART = frozenset(
 )
 
 
-def merge_datasets(group: list[dict[str, Any]]) -> None:
-    """Fold all the datasets into the first. Where no rule applies, the earliest value wins."""
-    first = group[0]
+def merge_datasets(group: list[Dataset]) -> Dataset:
+    """Where no rule applies, the earliest value wins."""
+    merged = group[0].copy()
     for key in DATASET_FACET_GROUPS:
         by_name: dict[str, list[Any]] = {}
         for dataset in group:
@@ -24,12 +25,15 @@ def merge_datasets(group: list[dict[str, Any]]) -> None:
                 for name, value in facets.items():
                     by_name.setdefault(name, []).append(value)
         if by_name:
-            first[key] = {
+            merged[key] = {
                 name: _merge_facet(name, values)
                 for name, values in by_name.items()
                 if name not in _OF_ONE_PART or values == [values[0]] * len(group)
             }
-    _fill(first, group)
+    for dataset in group:
+        for key, value in dataset.items():
+            merged.setdefault(key, value)
+    return merged
 
 
 def distinct_references(references: list[Any]) -> list[Any]:
@@ -52,12 +56,6 @@ def _merge_facet(name: str, values: list[Any]) -> Any:
     if len(facets) > 1 and (merge := _MERGERS.get(name)):
         return merge(facets)
     return facets[0] if facets else values[0]
-
-
-def _fill(first: dict[str, Any], group: list[dict[str, Any]]) -> None:
-    for other in group:
-        for key, value in other.items():
-            first.setdefault(key, value)
 
 
 def _united(

@@ -10,7 +10,15 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Event = dict[str, Any]
+Dataset = dict[str, Any]
 Kind = Literal["run", "job", "dataset"]
+
+SIDES = ("inputs", "outputs")
+
+REPLAY_HEADER = "Lineage-Gateway-Replay"
+"""Marks a replayed event, so that a gateway downstream does not take it for a duplicate."""
+TARGETS_HEADER = "Lineage-Gateway-Targets"
+"""Marks events as history that is meant for the targets named, and for no others."""
 
 _LONGEST_KEY = 512
 
@@ -32,6 +40,14 @@ def kind_of(event: Event) -> Kind:
     if event.get("run") is not None:
         return "run"
     return "job" if event.get("job") is not None else "dataset"
+
+
+def datasets(event: Event) -> list[Dataset]:
+    """Return the event's own datasets: its inputs and outputs, or a DatasetEvent's dataset."""
+    own = [*event.get("inputs", ()), *event.get("outputs", ())]
+    if "dataset" in event:
+        own.append(event["dataset"])
+    return own
 
 
 def ordering_key(name: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gateway.events.codec import decode, encode
+from gateway.events.codec import LARGEST_CACHED_BODY, decode, decode_cached, encode
 
 
 def exactly(body):
@@ -45,3 +45,14 @@ def test_exact_numbers_can_cross_to_another_process():
 def test_a_huge_integer_does_not_let_nan_in():
     with pytest.raises(ValueError, match="NaN"):
         decode(b'{"n": [%s, NaN]}' % (b"9" * 5000))
+
+
+def test_only_small_and_recent_decodings_are_kept():
+    small, large = (encode({"text": "x" * size}) for size in (1, LARGEST_CACHED_BODY))
+    first = decode_cached(small)
+    assert decode_cached(small) is first
+    assert decode_cached(large) == decode(large)
+    assert decode_cached(large) is not decode_cached(large)
+    for number in range(100):
+        decode_cached(encode({"number": number}))
+    assert decode_cached(small) is not first

@@ -5,10 +5,27 @@ import json
 
 import pytest
 
-from gateway.events.identifiers import datasets, rename_datasets, rename_jobs
-from gateway.events.sharing import Source
-from tests.rewrite.support import column_lineage, dataset, dataset_event, link, names, reference
+from gateway.events.codec import decode
+from gateway.events.datasets import rename_datasets
+from gateway.events.footprint import footprint_of
+from gateway.events.identifiers import (
+    identifier_of,
+    parent_jobs,
+    references_in_dataset,
+    references_in_jobs,
+    symlinks_of,
+)
+from gateway.events.jobs import rename_jobs
+from gateway.events.model import datasets
 from tests.support.events import facet, run_event
+from tests.transform.rewrite.support import (
+    column_lineage,
+    dataset,
+    dataset_event,
+    link,
+    names,
+    reference,
+)
 
 
 def everywhere(source, job):
@@ -46,8 +63,7 @@ def to_new(namespace, name):
 
 def merged(*outputs):
     event = json.loads(json.dumps(run_event(inputs=[], outputs=outputs)))
-    rename_datasets(event, to_new)
-    (output,) = event["outputs"]
+    (output,) = rename_datasets(event, to_new)[0]["outputs"]
     return output
 
 
@@ -55,14 +71,14 @@ OLD, NEW = ("old", "same"), ("new", "name")
 
 
 def test_datasets_are_renamed_everywhere_and_a_job_of_the_same_name_nowhere():
-    event = everywhere(OLD, OLD)
-    assert rename_datasets(event, to_new).renamed == 1
+    event, changes = rename_datasets(everywhere(OLD, OLD), to_new)
+    assert changes.renamed == 1
     assert event == everywhere(NEW, OLD)
 
 
 def test_jobs_are_renamed_everywhere_and_a_dataset_of_the_same_name_nowhere():
-    event = everywhere(OLD, OLD)
-    assert rename_jobs(event, to_new)
+    event, changed = rename_jobs(everywhere(OLD, OLD), to_new)
+    assert changed
     assert event == everywhere(OLD, NEW)
 
 
@@ -75,25 +91,34 @@ def test_jobs_are_renamed_everywhere_and_a_dataset_of_the_same_name_nowhere():
         (rename_jobs, to_new),
     ],
 )
-def test_a_fork_is_renamed_without_touching_the_facets_that_it_shares(walk, rename):
+def test_renaming_leaves_the_given_event_as_it_was(walk, rename):
     event = everywhere(OLD, OLD)
     event["outputs"].append(event["outputs"][0] | {"name": "to be merged"})
-    source = Source(json.dumps(event).encode())
-    source.is_shared = True
-    assert walk(source.open(), rename)
-    assert source.open() == event
+    before = json.dumps(event)
+    renamed, changes = walk(event, rename)
+    assert changes
+    assert json.dumps(event) == before != json.dumps(renamed)
 
 
-def test_renaming_nothing_reports_nothing():
+def test_renaming_copies_only_the_way_to_what_it_changes():
+    event = everywhere(OLD, NEW)
+    renamed, _ = rename_datasets(event, to_new)
+    assert renamed["run"] is event["run"]
+    assert renamed["outputs"][0]["facets"]["custom"] is event["outputs"][0]["facets"]["custom"]
+
+
+@pytest.mark.parametrize("walk", [rename_datasets, rename_jobs])
+def test_renaming_nothing_reports_nothing_and_copies_nothing(walk):
     event = everywhere(NEW, NEW)
-    assert not rename_datasets(event, to_new)
-    assert not rename_jobs(event, to_new)
+    same, changes = walk(event, to_new)
+    assert not changes
+    assert same is event
     assert event == everywhere(NEW, NEW)
 
 
 def test_a_removed_dataset_takes_its_references_and_the_columns_left_without_a_source():
     event = everywhere(("gone", "table"), OLD)
-    changes = rename_datasets(event, lambda *old: None if old[0] == "gone" else old)
+    event, changes = rename_datasets(event, lambda *old: None if old[0] == "gone" else old)
     assert changes.removed == 1
     assert "gone" not in json.dumps(event)
     assert names(datasets(event)) == ["output"]
@@ -103,8 +128,7 @@ def test_a_removed_dataset_takes_its_references_and_the_columns_left_without_a_s
 
 
 def test_a_dataset_event_loses_its_removed_dataset():
-    event = dataset_event(dataset(*OLD))
-    rename_datasets(event, lambda *_: None)
+    event, _ = rename_datasets(dataset_event(dataset(*OLD)), lambda *_: None)
     assert "dataset" not in event
 
 
@@ -144,3 +168,60 @@ def test_merging_keeps_versions_and_statistics_only_where_all_parts_agree():
     second["outputFacets"]["outputStatistics"]["rowCount"] = 2
     assert merged(first, second) == {**first, **dataset(*NEW), "outputFacets": {}}
     assert merged(first, dataset("old", "without a version"))["facets"] == {}
+
+
+def named_datasets(event):
+    """All that the event names, which its footprint must name too."""
+
+    def named(each):
+        own = datasets(each)
+        found = references_in_jobs(each) | set(map(identifier_of, own))
+        return found.union(*map(symlinks_of, own), *map(references_in_dataset, own))
+
+    assert named(decode(footprint_of(event))) == named(event)
+    return named(event)
+
+
+def test_named_datasets_are_those_in_every_place_and_no_job():
+    places = "own link column indirect input field previous entry entry_input entry_field parent"
+    at = {place: dataset("lake", place) for place in places.split()}
+    job = {**dataset("lake", "a job"), "type": "JOB"}
+    at["own"]["facets"] = {
+        "symlinks": link("lake", "link", "LOCATION"),
+        "columnLineage": {**column_lineage(id=[at["column"]]), "dataset": [at["indirect"]]},
+        "lineage": facet(inputs=[at["input"], job], fields={"id": {"inputs": [at["field"]]}}),
+        "lifecycleStateChange": facet(previousIdentifier=at["previous"]),
+        "custom": facet(identifier=dataset("lake", "no reference")),
+    }
+    entries = [
+        {**at["entry"], "inputs": [at["entry_input"]]},
+        {**job, "fields": {"id": {"inputs": [at["entry_field"]]}}},
+    ]
+    event = run_event(inputs=[], outputs=[at["own"]])
+    event["job"]["facets"] = {"lineage": facet(entries=entries)}
+    parent = dataset("airflow", "dag", lineage=facet(entries=[at["parent"]]))
+    event["run"]["facets"]["parent"] = facet(job=parent)
+    assert named_datasets(event) == {("lake", place) for place in at}
+
+
+@pytest.mark.parametrize("junk", [None, 7, "text", [], [None, [], {"name": []}], {"id": 1}])
+def test_what_names_nothing_is_passed_over(junk):
+    keys = "identifiers fields dataset inputs entries previousIdentifier job root"
+    for content in (junk, dict.fromkeys(keys.split(), junk)):
+        facets = "symlinks columnLineage lineage lifecycleStateChange parent"
+        owner = dataset(*OLD, **dict.fromkeys(facets.split(), content))
+        event = run_event(inputs=[owner], outputs=[], run=owner) | {"job": owner}
+        assert named_datasets(event) == {OLD}
+        assert parent_jobs(event) == []
+
+
+def test_parent_jobs_are_the_parents_and_then_their_roots_each_once():
+    task, dag, other = ({"job": dataset("airflow", name)} for name in ("task", "dag", "other"))
+    event = run_event()
+    assert parent_jobs(event) == parent_jobs(dataset_event(dataset(*OLD))) == []
+    event["run"]["facets"].update(
+        parent=facet(**task, root=dag),
+        parentRun=facet(**other, root=dag),
+        jobDependencies=facet(upstream=[{"job": dataset("airflow", "no parent")}]),
+    )
+    assert parent_jobs(event) == [("airflow", "task"), ("airflow", "other"), ("airflow", "dag")]

@@ -1,0 +1,19 @@
+"""Where claims on paths are kept: a file beside one buffer, or a topic that replicas share."""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+
+class ClaimStore(Protocol):
+    """Durable keys and values. A value of None stands for a deletion."""
+
+    @property
+    def is_shared(self) -> bool: ...
+
+    def watch(self, put: Callable[[str, bytes | None], None]) -> None:
+        """Call `put` with all that is stored, and later with what others store."""
+
+    async def save(self, claims: Mapping[str, bytes | None]) -> None: ...
+
+    async def catch_up(self) -> None:
+        """Pass on all that was stored before the call."""

@@ -1,0 +1,78 @@
+"""An event cut down to what names its jobs and datasets, which is stored beside it.
+
+A footprint is itself shaped as an event, so each target names it with the code that names events.
+Most of a job's events have the same one.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gateway.events.codec import decode, encode
+from gateway.events.facets import facet, text
+from gateway.events.identifiers import (
+    PARENT_FACETS,
+    Identifier,
+    is_named,
+    references_in_dataset,
+    references_in_jobs,
+)
+from gateway.events.model import SIDES, Dataset, Event
+from gateway.events.packing import unpack
+
+# What can be evidence of a dataset's name. A stored footprint has no other facet.
+_NAMING_FACETS = ("symlinks", "catalog", "storage", "datasetType", "lifecycleStateChange")
+_BOILERPLATE = ("_producer", "_schemaURL")
+
+
+def footprint_of(event: Event) -> bytes:
+    cut: Event = {"producer": event.get("producer")}
+    if "job" in event:
+        job = cut["job"] = _named(event["job"])
+        if references := references_in_jobs(event):
+            job["facets"] = {"lineage": {"entries": as_references(references)}}
+    if "run" in event:
+        parents = ((name, facet(event["run"], name)) for name in PARENT_FACETS)
+        cut["run"] = {"facets": {name: _parent(parent) for name, parent in parents if parent}}
+        if engine := text(facet(event["run"], "processing_engine"), "name"):
+            cut["run"]["facets"]["processing_engine"] = {"name": engine}
+    for side in SIDES:
+        if event.get(side):
+            cut[side] = [*map(_dataset, event[side])]
+    if "dataset" in event:
+        cut["dataset"] = _dataset(event["dataset"])
+    return encode(cut)
+
+
+def footprint_in(packed: bytes) -> bytes:
+    """For an event that was stored without one. Empty if the event is damaged."""
+    try:
+        return footprint_of(decode(unpack(packed)))
+    except Exception:
+        return b""
+
+
+def as_references(identifiers: Iterable[Identifier]) -> list[dict[str, str]]:
+    return [{"namespace": namespace, "name": name} for namespace, name in sorted(identifiers)]
+
+
+def _named(holder: dict[str, Any]) -> dict[str, Any]:
+    return {"namespace": holder["namespace"], "name": holder["name"]}
+
+
+def _parent(parent: dict[str, Any]) -> dict[str, Any]:
+    cut = {"job": _named(parent["job"])} if is_named(parent.get("job")) else {}
+    if type(root := parent.get("root")) is dict and is_named(root.get("job")):
+        cut["root"] = {"job": _named(root["job"])}
+    return cut
+
+
+def _dataset(dataset: Dataset) -> Dataset:
+    cut = _named(dataset)
+    if facets := dataset.get("facets"):
+        kept = cut["facets"] = {}
+        for name in _NAMING_FACETS:
+            if type(found := facets.get(name)) is dict:
+                kept[name] = {key: found[key] for key in found if key not in _BOILERPLATE}
+        if references := references_in_dataset(dataset):
+            kept["columnLineage"] = {"dataset": as_references(references)}
+    return cut

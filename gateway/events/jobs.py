@@ -1,0 +1,81 @@
+"""Changing an event's job, and the jobs that its facets refer to."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gateway.events.facets import facet, map_datasets, map_objects, with_facet, with_key
+from gateway.events.identifiers import PARENT_FACETS, Identifier, is_named
+from gateway.events.model import Event
+
+_Object = dict[str, Any]
+
+
+def map_job_holders(holder: _Object, change: Callable[[_Object], _Object]) -> _Object:
+    """Change each of an event's `job_holders`, the outer ones first."""
+    holder = change(holder)
+    run: Any = holder.get("run")
+    for name in PARENT_FACETS:
+        if parent := facet(run, name):
+            parent = map_job_holders(parent, change)
+            if type(root := parent.get("root")) is dict:
+                parent = with_key(parent, "root", map_job_holders(root, change))
+            run = with_facet(run, name, parent)
+    if dependencies := facet(run, "jobDependencies"):
+        for key in ("upstream", "downstream"):
+            dependencies = map_objects(dependencies, key, partial(map_job_holders, change=change))
+        run = with_facet(run, "jobDependencies", dependencies)
+    return with_key(holder, "run", run)
+
+
+def rename_jobs(event: Event, rename: Callable[[str, str], Identifier]) -> tuple[Event, int]:
+    """Rename the event's job and every reference to a job; also return how many changed."""
+    renamer = _JobRenamer(rename)
+    event = map_datasets(map_job_holders(event, renamer.in_holder), renamer.in_lineage_of)
+    return event, renamer.changed
+
+
+class _JobRenamer:
+    def __init__(self, rename: Callable[[str, str], Identifier]) -> None:
+        self._rename = rename
+        self.changed = 0
+
+    def in_holder(self, holder: _Object) -> _Object:
+        if not is_named(holder.get("job")):
+            return holder
+        return with_key(holder, "job", self.in_lineage_of(self._renamed(holder["job"])))
+
+    def in_lineage_of(self, owner: _Object) -> _Object:
+        if not (lineage := facet(owner, "lineage")):
+            return owner
+        before = self.changed
+        lineage = map_objects(lineage, "entries", lambda it: self._in_inputs(self._if_job(it)))
+        lineage = self._in_inputs(lineage)
+        return owner if self.changed == before else with_facet(owner, "lineage", lineage)
+
+    def _in_inputs(self, holder: _Object) -> _Object:
+        if type(fields := holder.get("fields")) is dict:
+            fields = {
+                name: map_objects(field, "inputs", self._if_job) if type(field) is dict else field
+                for name, field in fields.items()
+            }
+        return map_objects(with_key(holder, "fields", fields), "inputs", self._if_job)
+
+    def _if_job(self, reference: _Object) -> _Object:
+        return self._renamed(reference) if _is_job(reference) else reference
+
+    def _renamed(self, job: _Object) -> _Object:
+        # A job in a lineage facet may go without a name, and must not gain one.
+        old = job["namespace"], job.get("name") or ""
+        if (new := self._rename(*old)) == old:
+            return job
+        self.changed += 1
+        return {**job, "namespace": new[0], **({"name": new[1]} if old[1] else {})}
+
+
+def _is_job(reference: _Object) -> bool:
+    return (
+        reference.get("type") == "JOB"
+        and type(reference.get("namespace")) is str
+        and type(reference.get("name") or "") is str
+    )
