@@ -1,1 +1,1 @@
-"""The config file: its model, and how it is read."""
+"""The models of the config's sections. `settings` joins them and reads the file."""

@@ -1,9 +1,12 @@
 """What all sections of the config share."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
+
+KeyPath = tuple[str | int, ...]
 
 
 class Section(BaseModel):
@@ -26,7 +29,7 @@ class Section(BaseModel):
 class Misplaced(ValueError):
     """Raised by a section's validator to blame a key below it, whose line is then shown."""
 
-    def __init__(self, path: tuple[str | int, ...], message: str) -> None:
+    def __init__(self, path: KeyPath, message: str) -> None:
         super().__init__(message)
         self.path = path
 
@@ -46,3 +49,21 @@ class Tls(Section):
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
         return self
+
+
+def sections(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Section]]:
+    """Every section in `value`, at any depth, and `value` itself if it is one."""
+    if isinstance(value, Section):
+        yield path, value
+        value = vars(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from sections(item, (*path, key))
+    elif isinstance(value, tuple | list):
+        for index, item in enumerate(value):
+            yield from sections(item, (*path, index))
+
+
+def tls_blocks(section: Section) -> list[tuple[KeyPath, Tls]]:
+    """A section that has any may name new certificates, though its settings are the same."""
+    return [(path, each) for path, each in sections(section) if isinstance(each, Tls)]

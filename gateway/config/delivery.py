@@ -1,6 +1,6 @@
 """How a target's events are sent and retried. Every type of target has these keys."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -17,7 +17,7 @@ class Retry(Section):
     poison_seconds: NonNegativeFloat = 60
     """The least time that those failures must span."""
     suspect_seconds: PositiveFloat = 600
-    """How long an event may fail before the job's next event is tried, to see who is at fault."""
+    """How long an event may fail before a later one is tried, where none was delivered before."""
 
     @model_validator(mode="after")
     def _waits_in_order(self) -> Self:
@@ -28,7 +28,9 @@ class Retry(Section):
 
 class Delivering(Section):
     concurrency: int = Field(default=8, ge=1, le=512)
-    """How many jobs' events are sent at once."""
+    """How many unrelated events are sent at once."""
+    order: Literal["related", "job"] = "related"
+    """related keeps events in order that share a job, a parent or a dataset; job, only a job's."""
     retry: Retry = Retry()
     """How long to wait after failures, and when to give an event up as a dead letter."""
     max_backlog_bytes: PositiveInt | None = None

@@ -11,7 +11,8 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from yarl import URL
 
 from gateway.config.base import Misplaced, Section, Tls
-from gateway.config.outbound import HttpUrl
+from gateway.config.outbound import BearerAuth, HttpUrl, ProxyUrl, uses_tls
+from gateway.config.shaping import compile_regex
 from gateway.events.globs import glob_matcher
 
 ANONYMOUS = "anonymous"
@@ -25,6 +26,8 @@ EVENT_FIELDS = frozenset(
     | {"facets", "inputFacets", "outputFacets", "fields", "field", "inputFields"}
 )
 """The keys that hold an event and its lineage together, which redaction must leave in place."""
+
+MAX_EVENT_DATASETS = 50_000
 
 _MIB = 1024 * 1024
 _KEY_NAME = re.compile(r"\w[\w.@:/ -]{0,63}")
@@ -55,6 +58,8 @@ class Server(Section):
     small bodies. Unset, it is 80 MiB or twice max_body_bytes, whichever is more."""
     max_batch_events: int = Field(default=1000, gt=0, le=10_000)
     """The most events in one request to the batch route."""
+    max_event_datasets: int = Field(default=MAX_EVENT_DATASETS, gt=0)
+    """The most inputs and outputs, together, of one event."""
     body_timeout_seconds: float = Field(default=30, gt=0)
     """The time a producer has to send a request's body."""
     shutdown_seconds: float = Field(default=25, ge=0)
@@ -89,6 +94,9 @@ class ApiKey(Section):
     """The key's SHA-256 hash in hex, as `printf %s KEY | sha256sum` prints it."""
     job_namespaces: tuple[str, ...] = ("*",)
     """Globs of the job namespaces the key may report on. A DatasetEvent needs "*"."""
+    max_events_per_second: float | None = Field(default=None, gt=0)
+    """The most events that each replica takes from this key in a second; beyond it the key gets
+    503. Unset, there is no limit."""
 
     @property
     def digest(self) -> bytes:
@@ -156,15 +164,19 @@ class Jwt(Section):
     """What a token's `aud` claim must be or include."""
     job_namespaces_claim: str | None = Field(default=None, min_length=1)
     """The claim with globs of the job namespaces a token may report on; dots reach into nested
-    claims. Unset, every valid token may report on everything."""
+    claims, as in kubernetes.io.namespace. Unset, every valid token may report on everything."""
     refresh_seconds: float = Field(default=300, gt=0)
     """The age at which the keys are fetched again, so that a withdrawn key stops working."""
+    auth: BearerAuth | None = None
+    """A token for reading jwks_url, which the Kubernetes API server asks for."""
     tls: Tls | None = None
     """Certificates for reaching jwks_url."""
+    proxy: ProxyUrl | None = None
+    """The HTTP proxy for jwks_url, as http://host:port or http://user:password@host:port."""
 
     @model_validator(mode="after")
     def _tls_takes_effect(self) -> Self:
-        if self.tls and URL(self.jwks_url).scheme != "https":
+        if self.tls and not uses_tls(self.jwks_url, self.proxy):
             raise Misplaced(("tls",), "has no effect unless jwks_url starts with https://")
         return self
 
@@ -265,19 +277,8 @@ class Ingest(Section):
 
 
 def compile_re2(pattern: str) -> Any:
-    """Compile a pattern that matches UTF-8 bytes in linear time. Raises ValueError."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        # The rest of RE2's message quotes the pattern, which may spell out a secret.
-        cause = error.args[0].decode(errors="replace").partition(":")[0]
-        raise ValueError(
-            f"is not an RE2 pattern ({cause}); RE2 has no look-around and no back-references"
-        ) from None
+    """Compile a pattern that matches UTF-8 bytes. Raises ValueError."""
+    return compile_regex(pattern.encode())
 
 
 def _check_pattern(pattern: str) -> str:

@@ -4,11 +4,13 @@ No message here repeats a value, since any of them may hold a secret.
 """
 
 import re
-from typing import Annotated, Literal, Self
+from base64 import b64encode
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
     Field,
+    PlainSerializer,
     PositiveFloat,
     SecretStr,
     field_validator,
@@ -65,8 +67,57 @@ def _refuse_unsendable(text: str, what: str) -> None:
         )
 
 
-def _is_https(url: str) -> bool:
-    return URL(url).scheme == "https"
+def basic_credentials(username: str, password: str) -> str:
+    return b64encode(f"{username}:{password}".encode()).decode()
+
+
+class Proxy(NamedTuple):
+    """A `proxy` setting, with the address apart from the credentials."""
+
+    url: URL
+    headers: dict[str, str]
+    secrets: tuple[str, ...]
+
+
+def read_proxy(setting: SecretStr | None) -> Proxy | None:
+    if setting is None or (text := setting.get_secret_value().strip()) == "direct":
+        return None
+    _refuse_unsendable(text, "the URL")
+    try:
+        url = URL(text)
+        usable = url.scheme in ("http", "https") and url.host and url.port and " " not in url.host
+    except ValueError:
+        usable = False
+    # With a bare / ? or # in a password, a part of it would be taken for the address, and logged.
+    if not usable or url.raw_path_qs != "/" or "#" in text:
+        raise ValueError(
+            "must be `direct`, or an http:// or https:// URL without a path, such as "
+            "http://user:password@proxy.example:3128; in a password, write / ? # as %2F %3F %23"
+        )
+    if not (url.user or url.password):
+        return Proxy(url.origin(), {}, ())
+    basic = basic_credentials(url.user or "", url.password or "")
+    headers = {"Proxy-Authorization": f"Basic {basic}"}
+    return Proxy(url.origin(), headers, (basic, url.password or url.user or ""))
+
+
+def _check_proxy(setting: SecretStr) -> SecretStr:
+    read_proxy(setting)
+    return setting
+
+
+def _show_proxy(setting: SecretStr) -> str:
+    return str(proxy.url) if (proxy := read_proxy(setting)) else "direct"
+
+
+ProxyUrl = Annotated[
+    SecretStr, AfterValidator(_check_proxy), PlainSerializer(_show_proxy, when_used="json")
+]
+
+
+def uses_tls(url: str, proxy: SecretStr | None) -> bool:
+    through = read_proxy(proxy)
+    return "https" in (URL(url).scheme, through and through.url.scheme)
 
 
 class BearerAuth(Section):
@@ -119,11 +170,13 @@ class OAuth2Auth(Section):
     """The API that the token is for, where the authorization server asks for one."""
     tls: Tls | None = None
     """TLS for token_url. Unset, the `tls` beside `auth` applies; `{}` means the system's CAs."""
+    proxy: ProxyUrl | None = None
+    """The proxy for token_url. Unset, the `proxy` beside `auth` applies; `direct` means none."""
 
     @model_validator(mode="after")
     def _can_take_effect(self) -> Self:
         _refuse_unsendable(self.client_secret.get_secret_value(), "client_secret")
-        if self.tls and not _is_https(self.token_url):
+        if self.tls and not uses_tls(self.token_url, self.proxy):
             raise ValueError(
                 "tls has no effect on an http:// token_url; use https://, or remove it"
             )
@@ -139,6 +192,8 @@ class Remote(Section):
     """More headers for every request. Their values are treated as secrets."""
     tls: Tls | None = None
     """ca_file replaces the system's CAs; cert_file and key_file are a client certificate."""
+    proxy: ProxyUrl | None = None
+    """The HTTP proxy to go through, as http://host:port or http://user:password@host:port."""
     timeout_seconds: PositiveFloat = 30
     """The longest wait for a connection, and then for the whole answer."""
 
@@ -164,11 +219,12 @@ class Remote(Section):
     def _remote_settings_take_effect(self) -> Self:
         if self.auth and any(name.lower() == "authorization" for name in self.headers):
             raise ValueError("auth and headers both set Authorization; keep one")
-        if self.tls and not any(map(_is_https, self._urls_under_tls())):
+        if self.tls and not (uses_tls(self.url, self.proxy) or self._tls_serves_tokens()):
             raise ValueError("tls has no effect on an http:// url; use https://, or remove it")
         return self
 
-    def _urls_under_tls(self) -> list[str]:
-        if isinstance(self.auth, OAuth2Auth) and self.auth.tls is None:
-            return [self.url, self.auth.token_url]
-        return [self.url]
+    def _tls_serves_tokens(self) -> bool:
+        auth = self.auth
+        if not isinstance(auth, OAuth2Auth) or auth.tls:
+            return False
+        return uses_tls(auth.token_url, auth.proxy or self.proxy)

@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from gateway.config.base import Section
 from gateway.config.outbound import Remote
@@ -15,8 +23,8 @@ _NAMING_THEIR_CATALOG = (
     "arn:aws:s3tables:",
     "unity-catalog",
     "unitycatalog:",
+    "databricks:",
 )
-_WITHOUT_A_CATALOG = ("bigquery", "pubsub", "snowflake:")
 
 
 def _catalog_name(name: str) -> str:
@@ -32,6 +40,15 @@ def _object_name(name: str) -> str:
     return name
 
 
+def _table_glob(glob: str) -> str:
+    if glob != glob.strip() or ("*" not in glob and glob.count(".") < 2):
+        raise ValueError(
+            f"{glob!r} matches no table; write catalog.schema.table, or a glob such as catalog.*"
+        )
+    return glob
+
+
+TableGlob = Annotated[str, AfterValidator(_table_glob)]
 CatalogName = Annotated[str, AfterValidator(_catalog_name)]
 ObjectName = Annotated[str, AfterValidator(_object_name)]
 
@@ -47,6 +64,8 @@ class Source(Section):
     """Only for tables whose name starts with this, such as `sales.` for one database."""
     storage_layer: str | None = Field(default=None, min_length=1)
     """Only for tables whose storage facet names this layer, such as iceberg or delta."""
+    case: Literal["keep", "lower", "upper"] = "keep"
+    """The letter case of schema and table. keep takes Gravitino's where discovery knows it."""
 
 
 class Location(Section):
@@ -78,10 +97,17 @@ class Location(Section):
 
 
 class Discover(Remote):
-    """The Gravitino server whose filesets' storage locations are added to `locations`."""
+    """The Gravitino server that is asked for its catalogs, tables, topics and filesets."""
 
     refresh_seconds: PositiveFloat = 300
-    """The pause between two readings of all filesets."""
+    """The pause between two readings."""
+    table_locations: tuple[TableGlob, ...] = ()
+    """Globs on catalog.schema.table. These tables are loaded, which imports them into Gravitino,
+    so that their paths get their names."""
+    reloads_per_refresh: PositiveInt = 1000
+    """How many of the tables whose location is known one reading loads again, in rotation."""
+    hold_seconds: NonNegativeFloat = 60
+    """With no stored index, how long events wait for the first reading to end."""
 
 
 class Rewrite(Section):
@@ -98,7 +124,11 @@ class Rewrite(Section):
     locations: tuple[Location, ...] = ()
     """The tables and filesets behind plain paths. The longest prefix wins."""
     discover: Discover | None = None
-    """Reads filesets' locations from Gravitino in the background."""
+    """Reads what Gravitino governs, in the background, in place of `sources` and `locations`."""
+    learn_locations: bool = True
+    """Whether a path that an event called a table gets that table's name in later events."""
+    schema_separator: str = ":"
+    """Joins the levels of a nested Iceberg schema, as gravitino.schema.separator does."""
     other_datasets: Literal["metalake", "keep"] = "metalake"
     """Whether what is neither table nor path (Kafka, BigQuery) moves into the metalake."""
 
@@ -113,6 +143,15 @@ class Rewrite(Section):
                 f"rewritten ones; a metalake cannot be any of {', '.join(sorted(BARE_NAMESPACES))}"
             )
         return metalake
+
+    @field_validator("schema_separator")
+    @classmethod
+    def _keeps_three_parts(cls, separator: str) -> str:
+        if not re.fullmatch(r"[^\s./]+", separator):
+            raise ValueError(
+                f"{separator!r} cannot join schemas: it needs a sign other than . or /"
+            )
+        return separator
 
     @field_validator("catalog_mappings", mode="before", json_schema_input_type=dict[str, str] | str)
     @classmethod
@@ -137,6 +176,10 @@ class Rewrite(Section):
                 raise ValueError(f"the prefix {location.prefix} is given to two objects")
         return locations
 
+    @property
+    def learns(self) -> bool:
+        return self.learn_locations and self.use_gravitino_identifier
+
     def warnings(self) -> list[str]:
         if not self.use_gravitino_identifier:
             return [
@@ -148,15 +191,10 @@ class Rewrite(Section):
         earlier: set[tuple[str, str, str | None]] = set()
         for number, source in enumerate(self.sources):
             matcher = source.namespace, source.name_prefix, source.storage_layer
-            if source.namespace.startswith(_NAMING_THEIR_CATALOG):
+            if source.namespace.startswith(_NAMING_THEIR_CATALOG) and not source.name_prefix:
                 found.append(
                     f"sources[{number}] has no effect: names from {source.namespace} start with "
-                    "their catalog, which catalog_mappings can change"
-                )
-            elif source.namespace.startswith(_WITHOUT_A_CATALOG):
-                found.append(
-                    f"sources[{number}] has no effect on datasets in {source.namespace}, only on "
-                    "paths with a symlink there; a target's rename.dataset_names can name them"
+                    "their catalog, so give it as name_prefix, or use catalog_mappings"
                 )
             elif earlier & {matcher, (source.namespace, "", None)}:
                 found.append(f"sources[{number}] has no effect: an earlier entry matches first")

@@ -1,7 +1,7 @@
 """Which events a target gets, and which parts of them. Every type of target has these keys."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -15,7 +15,7 @@ GROUP_REFERENCE = re.compile(r"\\(\d)|\\g<(\w+)>")
 Globs = tuple[Annotated[str, Field(min_length=1)], ...]
 
 
-def compile_regex(pattern: str) -> Any:
+def compile_regex(pattern: str | bytes) -> Any:
     """Compile an operator's pattern with RE2, whose matching time is linear in the text."""
     import re2
 
@@ -24,10 +24,10 @@ def compile_regex(pattern: str) -> Any:
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
-        cause = error.args[0]
-        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
+        # The rest of RE2's message quotes the pattern, which may spell out a secret.
+        cause = error.args[0].decode(errors="replace").partition(":")[0]
         raise ValueError(
-            f"not an RE2 pattern, which has no lookaround or backreferences: {cause}"
+            f"is not an RE2 pattern ({cause}); RE2 has no look-around and no back-references"
         ) from None
 
 
@@ -143,6 +143,8 @@ class Rename(Section):
 class Throttle(Section):
     running_seconds: PositiveFloat | None = None
     """Send one RUNNING event per run in this much event time, unless its datasets change."""
+    runs_seconds: PositiveFloat | None = None
+    """Send one whole run per job in this much event time, and each that fails or differs."""
 
 
 class Shaping(Section):
@@ -150,6 +152,8 @@ class Shaping(Section):
     """Which events the target gets."""
     carry_datasets: bool = False
     """Fill an event's empty inputs or outputs from the same run's earlier events."""
+    carry_parent: bool = False
+    """Give a run's later events the parent that its START had."""
     facets: Facets = Facets()
     """Which facets the target gets."""
     datasets: Datasets = Datasets()
@@ -158,14 +162,37 @@ class Shaping(Section):
     """Cut partition directories (day=2026-03-01, 2026/03/01) from the end of paths."""
     rename: Rename = Rename()
     """Rules that rename datasets and jobs."""
+
+    @property
+    def omits_unresolved(self) -> bool:
+        """Whether datasets that the rewrite cannot resolve are left out."""
+        return False
+
     throttle: Throttle = Throttle()
-    """Limits on how often a run reports."""
+    """Limits on how often a run reports, and on how many runs a job has."""
+    skip_runs: Literal["without_datasets", "without_outputs"] | None = None
+    """Leave out runs that never name a dataset, or never an output, but no failure or parent."""
+    job_names_from_output: Globs = ()
+    """Globs on the job's namespace as received: such a job is named for what its run writes."""
     drop_after_terminal: bool = False
     """Do not send a START or RUNNING event that arrives after its run's end."""
     max_event_bytes: PositiveInt | None = None
     """Shed the largest facets that hold no lineage until a request fits in this size."""
 
+    def holding_settings(self) -> list[str]:
+        """Name the settings in use that hold an event back until more is known of its run."""
+        settings = {
+            "skip_runs": self.skip_runs,
+            "job_names_from_output": self.job_names_from_output,
+            "throttle.runs_seconds": self.throttle.runs_seconds,
+        }
+        return [name for name, value in settings.items() if value]
+
     def warnings(self) -> list[str]:
+        found = []
         if self.throttle.running_seconds and not self.filter.lets_through("RUNNING"):
-            return ["throttle.running_seconds has no effect: the filter stops RUNNING events"]
-        return []
+            found.append("throttle.running_seconds has no effect: the filter stops RUNNING events")
+        if not any(map(self.filter.lets_through, set(EVENT_TYPES) - {"JOB", "DATASET"})):
+            idle = self.holding_settings() + ["carry_parent"] * self.carry_parent
+            found += [f"{name} has no effect: the filter stops all run events" for name in idle]
+        return found

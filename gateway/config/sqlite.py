@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from gateway.config.base import Section
 
 
-class SqliteBuffer(Section):
+class SqliteSettings(Section):
     type: Literal["sqlite"] = "sqlite"
     """Keeps events in a database file on this machine."""
     path: Path = Path("data")

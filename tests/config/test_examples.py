@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from gateway.config.schema import json_schema
+from gateway.settings.schema import json_schema
 from tests.support.events import ROOT
 from tests.support.waiting import until
 

@@ -1,5 +1,9 @@
 import pytest
 
+from gateway.targets.registry import TYPES
+
+TYPE_NAMES = ", ".join(TYPES)
+
 SECRET = "hunter2-hunter2"
 
 
@@ -35,12 +39,11 @@ def test_every_problem_is_listed_with_its_line_and_path(refused):
         ("targets: {a: {type: file}}", "targets.a.path: is required"),
         (
             "targets: {a: {type: DataHub}}",
-            "targets.a.type: must be one of gravitino, datahub, marquez, openlineage, file; "
-            "did you mean datahub?",
+            f"targets.a.type: must be one of {TYPE_NAMES}; did you mean datahub?",
         ),
         (
             "targets: {a: {url: x}}",
-            "targets.a.type: must be one of gravitino, datahub, marquez, openlineage, file",
+            f"targets.a.type: must be one of {TYPE_NAMES}",
         ),
         ("targets: {a: 'http://a'}", "targets.a: must be a mapping of keys to values"),
         ("targets: [a]", "targets: must be a mapping of keys to values"),

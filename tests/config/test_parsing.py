@@ -1,4 +1,6 @@
+import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -6,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.config.loading import ConfigError, load
+from gateway.settings.loading import ConfigError, load
 
 CONFIG = """\
 server:
@@ -164,3 +166,24 @@ def test_no_damage_to_the_file_gives_a_traceback(loaded, start, length, patch):
     else:
         return
     assert message.startswith("gateway.yaml")
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_every_unicode_encoding_gives_the_same_config(loaded, encoding, mark):
+    text = mark + "targets:\r\n  a: {type: file, path: груша 🍐}\r\n"
+    assert str(loaded(text.encode(encoding)).config.targets["a"].path) == "груша 🍐"
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        ("a\nkey: café\n".encode("latin-1"), "not valid UTF-8 .* on line 2"),
+        (b"\xef\xbb\xbf\n\n\xff", "not valid UTF-8 .* on line 3"),
+        (CONFIG.encode("utf-16")[:-1], "not valid UTF-16"),
+        (gzip.compress(b"{}"), "gzip"),
+    ],
+    ids=["latin-1", "marked", "cut", "gzip"],
+)
+def test_bytes_that_are_not_text_name_the_cause(refused, raw, cause):
+    assert re.search(cause, refused(raw))

@@ -33,6 +33,8 @@ def test_mappings_may_be_spelled_as_in_spark():
         ({"locations": [{**TABLE, "prefix": "bucket/t"}]}, "not a URI"),
         ({"locations": [{**TABLE, "prefix": "s3://b/*"}]}, "not a glob"),
         ({"locations": [TABLE, {"prefix": "s3a://b/t/", "table": "c.s.u"}]}, "two objects"),
+        ({"schema_separator": "."}, "cannot join schemas"),
+        ({"sources": [{"namespace": "*", "catalog": "c", "case": "title"}]}, "'lower' or 'upper'"),
         ({"other_datasets": "drop"}, "'metalake' or 'keep'"),
         ({"discover": {"url": "http://g", "refresh_seconds": 0}}, "greater than 0"),
     ],
@@ -50,7 +52,8 @@ def test_settings_without_effect_are_warned_about():
     assert shadowed.startswith("sources[1] has no effect")
     (trino,) = rewrite(sources=[{"namespace": "trino://*", "catalog": "c"}]).warnings()
     assert "catalog_mappings" in trino
-    (snowflake,) = rewrite(sources=[{"namespace": "snowflake://*", "catalog": "c"}]).warnings()
-    assert "rename.dataset_names" in snowflake
+    one_catalog = {"namespace": "trino://*", "name_prefix": "iceberg.", "catalog": "c"}
+    snowflake = {"namespace": "snowflake://*", "catalog": "c"}
+    assert rewrite(sources=[one_catalog, snowflake]).warnings() == []
     (switched_off,) = rewrite(use_gravitino_identifier=False, locations=[TABLE]).warnings()
     assert switched_off.startswith("locations has no effect")

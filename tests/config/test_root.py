@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from gateway.config.loading import load
+from gateway.settings.loading import load
 
 FILE = "{type: file, path: a}"
-KAFKA = "buffer: {type: kafka, bootstrap_servers: ['k:9092']}\n"
+KAFKA = "buffer: {type: kafka, bootstrap_servers: ['k:9092'], partitions: 1}\n"
 MARQUEZ = "type: marquez, url: 'http://m'"
 
 
@@ -68,6 +68,10 @@ def test_sections_that_contradict_each_other_are_refused(refused, text, expected
         (KAFKA + f"targets: {{a: {FILE}}}", "each replica's file gets a part"),
         (KAFKA + f"targets: {{a: {{{MARQUEZ}, timeout_seconds: 31}}}}", "arrive out of order"),
         (
+            KAFKA.replace(", partitions: 1", "") + f"targets: {{a: {{{MARQUEZ}}}}}",
+            "buffer.partitions is 12: on such a topic only each job's own events reach a in order",
+        ),
+        (
             "targets:\n  a:\n    type: file\n    path: a\n    facets: {drop: [x], keep: [x]}",
             "gateway.yaml:5: targets.a.facets: drop 'x' has no effect",
         ),
@@ -93,4 +97,4 @@ def test_without_a_file_it_is_loopback_sqlite_and_a_file_target():
     config = result.config
     assert (config.server.host, config.admin.host) == ("127.0.0.1", "127.0.0.1")
     assert (config.buffer.type, config.targets["archive"].type) == ("sqlite", "file")
-    assert (result.warnings, result.files) == ([], ())
+    assert (result.warnings, result.files) == ([], {})

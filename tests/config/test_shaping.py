@@ -14,9 +14,11 @@ def renaming(pattern, replacement):
         ({"filter": {"exclude": {"event_types": ["FAILED"]}}}, "'FAILED' .* use START, RUNNING"),
         ({"datasets": {"exclude": [""]}}, "at least 1 character"),
         ({"throttle": {"running_seconds": 0}}, "greater than 0"),
+        ({"throttle": {"runs_seconds": 0}}, "greater than 0"),
+        ({"skip_runs": "empty"}, "'without_datasets' or 'without_outputs'"),
         ({"max_event_bytes": 0}, "greater than 0"),
         (renaming("(a", "b"), "not an RE2 pattern.*missing \\)"),
-        (renaming("(?=a)", "b"), "no lookaround"),
+        (renaming("(?=a)", "b"), "no look-around"),
         (renaming("(a)", r"\2"), r"no group for the replacement's \\2"),
         (renaming("(a)", r"\g<stem>"), "no group for the replacement"),
         (renaming("a", ""), "at least 1 character"),
@@ -40,6 +42,7 @@ NO_RUNNING = {"exclude": {"event_types": ["running"]}}
         (Facets(drop=["spark.logicalPlan"], keep=["spark*"]), "keep wins"),
         (RenameRule(pattern="(a)", replacement="$1"), r"write \1"),
         (Shaping(filter=NO_RUNNING, throttle={"running_seconds": 9}), "throttle.running_seconds"),
+        (Shaping(filter={"include": {"event_types": ["JOB"]}}, carry_parent=True), "carry_parent"),
     ],
 )
 def test_a_setting_without_effect_is_warned_about(section, warning):

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from gateway.config.loading import load
+from gateway.config.ingest import Server
+from gateway.settings.loading import load
+from gateway.settings.root import Config
 
 HUB = """
 targets:
@@ -142,7 +144,8 @@ def test_the_variables_of_kubernetes_and_of_the_commands_are_harmless(loaded):
             "PORT_5080_TCP_ADDR": "10.96.0.9",
         }
         variables |= {f"LINEAGE_GATEWAY{service}_{name}": links[name] for name in links}
-    assert loaded(HUB, **variables) == expected
+    got = loaded(HUB, **variables)
+    assert (got.config, got.warnings) == (expected.config, expected.warnings)
 
 
 @pytest.mark.parametrize("name", ["SERVER_PORT", "ADMIN_TOKEN"])
@@ -151,3 +154,9 @@ def test_one_underscore_for_two_is_warned_about(loaded, name):
         f"LINEAGE_GATEWAY_{name} has no effect; "
         f"did you mean LINEAGE_GATEWAY_{name.replace('_', '__')}?"
     ]
+
+
+def test_a_config_built_in_code_does_not_read_the_variables(loaded):
+    config = loaded(HUB, LINEAGE_GATEWAY_SERVER__PORT="7001").config
+    assert (type(config), config.server.port) == (Config, 7001)
+    assert Config().server == Config.model_validate({}).server == Server()

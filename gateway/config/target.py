@@ -6,12 +6,14 @@ from pydantic import Field, model_validator
 
 from gateway.config.base import Misplaced
 from gateway.config.delivery import Delivering
-from gateway.config.outbound import Remote
+from gateway.config.kafka import KafkaSettings
 from gateway.config.rewrite import Rewrite
 from gateway.config.shaping import Shaping
 
 
 class BaseTarget(Delivering, Shaping):
+    type: str
+    """Each type narrows this to its own name."""
     identifiers: Literal["gravitino", "original"] | None = None
     """Which dataset names the target gets. Unset: gravitino if there is a rewrite block."""
     rewrite: Rewrite | None = None
@@ -25,6 +27,18 @@ class BaseTarget(Delivering, Shaping):
         """Name a key that is set here and works only on Gravitino's names."""
         return None
 
+    def exclusive_place(self) -> tuple[str, str] | None:
+        """Return a key and what it names, if no other target may write there."""
+        return None
+
+    def warning_with_kafka(self, buffer: KafkaSettings) -> str | None:
+        """Say what does not work as expected when replicas share a Kafka buffer."""
+        return None
+
+    def auth_type(self) -> str | None:
+        """Name the kind of credentials that the target is sent."""
+        return None
+
     @model_validator(mode="after")
     def _identifiers_agree(self) -> Self:
         key = "rewrite" if self.rewrite else self.key_needing_rewrite()
@@ -33,7 +47,3 @@ class BaseTarget(Delivering, Shaping):
                 (key,), "has no effect with `identifiers: original`; remove one of them"
             )
         return self
-
-
-class HttpTarget(BaseTarget, Remote):
-    """A target that takes events by POST."""

@@ -3,14 +3,16 @@
 Scalars stay text, so YAML's guesses (`no` is false, `1:30` is 90, `0123` is 83) never apply.
 """
 
+import json
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from gateway.config.document import Blank, ConfigError, Document, KeyPath, dotted
-from gateway.events.text import decode_text
+from gateway.config.base import KeyPath
+from gateway.events.codec import why_not_text
+from gateway.settings.document import Blank, ConfigError, Document, dotted
 
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _TAG = "tag:yaml.org,2002:"
@@ -28,13 +30,15 @@ _MAX_VALUES = 200_000
 
 
 def read_document(path: Path) -> Document:
+    document = Document(origins={(): str(path)})
+    document.watch(path)
     try:
-        text = decode_text(path.read_bytes())
+        raw = path.read_bytes()
+        text = raw.decode(json.detect_encoding(raw))
     except OSError as error:
         raise ConfigError(f"{path}: cannot read the config: {error.strerror}") from None
-    except ValueError as error:
-        raise ConfigError(f"{path}: {error}") from None
-    document = Document(origins={(): str(path)}, files=[path])
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path}: {why_not_text(error)}") from None
     values = _Reader(str(path), document.origins).read(text)
     if not values:
         # An editor's half-written file must not reload as a gateway with no targets.

@@ -4,33 +4,41 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gateway.config import annotations
-from gateway.config.document import ConfigError, Document, KeyPath, dotted
-from gateway.config.parsing import parse_value
-from gateway.config.root import Config
+from pydantic_settings import EnvSettingsSource
 
-PREFIX = "LINEAGE_GATEWAY_"
-DELIMITER = "__"
+from gateway.config.base import KeyPath
+from gateway.settings import annotations
+from gateway.settings.document import ConfigError, Document, dotted
+from gateway.settings.parsing import parse_value
+from gateway.settings.resolving import resolve
+from gateway.settings.root import DELIMITER, PREFIX, Config
 
 # Kubernetes adds these to every pod, for each Service whose name starts with lineage-gateway.
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT(_\w+)?)$|_PORT_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?$")
 _SERVICE_ADDRESS = re.compile(r"(tcp|udp|sctp)://")
 
 
-def apply_overrides(document: Document, variables: Mapping[str, str | None]) -> None:
-    overrides = [
-        (name, value)
-        for name, value in _ours(variables).items()
-        if DELIMITER in name or name.lower() in Config.model_fields
-    ]
-    # Outer before inner, and `type` first, since it decides what the other keys mean.
-    overrides.sort(
-        key=lambda o: (o[0].count(DELIMITER), not o[0].endswith("__TYPE"), _padded(o[0]))
-    )
-    for name, value in overrides:
-        path = _resolve(document, name)
-        annotation, _ = annotations.descend(Config, document.values, path)
-        _assign(document, path, _decoded(value, annotation, PREFIX + name), PREFIX + name)
+class VariableSource(EnvSettingsSource):
+    """Gives each top-level section that a variable changes, with the file's other values in it.
+
+    The stock source cannot match `TARGETS__DATA_HUB__` to the file's `data-hub`, nor reach into
+    a list with `API_KEYS__0__`; and the stock merge cannot take a `token_file` away for a `token`.
+    """
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(Config)
+        self._document = document
+
+    def __call__(self) -> dict[str, Any]:
+        document, variables, changed = self._document, _ours(self.env_vars), []
+        for name in sorted(variables, key=_order):
+            if DELIMITER in name or name.lower() in Config.model_fields:
+                path = _key_path(document, name)
+                annotation, _ = annotations.descend(Config, document.values, path)
+                value = _decoded(variables[name], annotation, PREFIX + name)
+                _assign(document, path, value, PREFIX + name)
+                changed.append(str(path[0]))
+        return resolve(document, changed)
 
 
 def near_misses(variables: Mapping[str, str | None]) -> list[str]:
@@ -56,12 +64,13 @@ def _ours(variables: Mapping[str, str | None]) -> dict[str, str]:
     }
 
 
-def _padded(name: str) -> list[str]:
-    """Sorts item 2 before item 10."""
-    return [part.zfill(9) if part.isdigit() else part for part in name.split(DELIMITER)]
+def _order(name: str) -> tuple[int, bool, list[str]]:
+    """Outer before inner, `type` before the keys whose meaning it decides, item 2 before 10."""
+    parts = [part.zfill(9) if part.isdigit() else part for part in name.split(DELIMITER)]
+    return len(parts), parts[-1] != "TYPE", parts
 
 
-def _resolve(document: Document, name: str) -> KeyPath:
+def _key_path(document: Document, name: str) -> KeyPath:
     """Find the keys that a variable means, though it cannot spell their case, dashes or dots."""
     path: KeyPath = ()
     annotation: Any = Config

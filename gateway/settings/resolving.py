@@ -1,21 +1,27 @@
 """The last steps before validation, which need the model's types: secret files, paths, blanks."""
 
+import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from gateway.config import annotations
-from gateway.config.annotations import FILE_SUFFIX
-from gateway.config.document import Blank, Document, KeyPath
-from gateway.config.expansion import Unset
-from gateway.config.root import Config
-from gateway.events.text import decode_text
+from gateway.config.base import KeyPath
+from gateway.settings import annotations
+from gateway.settings.annotations import FILE_SUFFIX
+from gateway.settings.document import Blank, Document
+from gateway.settings.expansion import Unset
+from gateway.settings.root import Config
 
 _MAX_SECRET_BYTES = 1024 * 1024
 
 
-def resolve(document: Document) -> None:
-    document.values = _resolved(document.values, Config, (), document)
+def resolve(document: Document, keys: Iterable[str]) -> dict[str, Any]:
+    """Resolve these top-level sections in the document, and return them."""
+    chosen = {key: document.values[key] for key in keys}
+    resolved: dict[str, Any] = _resolved(chosen, Config, (), document)
+    document.values |= resolved
+    return resolved
 
 
 def _resolved(value: Any, annotation: Any, path: KeyPath, document: Document) -> Any:
@@ -82,7 +88,7 @@ def _read_secret(name: Any, document: Document) -> str:
     name = _at_home(name)
     # What does not look like a path may be the secret itself, under the wrong key.
     shown = name if name.startswith(("/", ".")) and "=" not in name else "the file"
-    document.files.append(Path(name))
+    document.watch(Path(name))
     try:
         with Path(name).open("rb") as file:
             raw = file.read(_MAX_SECRET_BYTES + 1)
@@ -91,8 +97,8 @@ def _read_secret(name: Any, document: Document) -> str:
     if len(raw) > _MAX_SECRET_BYTES:
         raise ValueError(f"{shown} is too large to be a secret")
     try:
-        secret = decode_text(raw).rstrip("\r\n")
-    except ValueError:
+        secret = raw.decode(json.detect_encoding(raw)).rstrip("\r\n")
+    except UnicodeDecodeError:
         raise ValueError(f"{shown} is not text") from None
     if not secret:
         raise ValueError(f"{shown} is empty")

@@ -6,8 +6,8 @@ The model's own schema describes the config once it is loaded. A file may also h
 
 from typing import Any
 
-from gateway.config.annotations import FILE_SUFFIX
-from gateway.config.root import TARGET_NAME, Config
+from gateway.settings.annotations import FILE_SUFFIX
+from gateway.settings.root import TARGET_NAME, Config
 
 _Schema = dict[str, Any]
 
@@ -22,7 +22,8 @@ def json_schema() -> _Schema:
         _add_secret_files(section)
     schema = _for_files(schema)
     schema["$defs"]["Variable"] = _VARIABLE
-    schema["properties"]["targets"]["propertyNames"] = {"pattern": f"^{TARGET_NAME}$"}
+    for named in ("targets", "receivers"):
+        schema["properties"][named]["propertyNames"] = {"pattern": f"^{TARGET_NAME}$"}
     for section in schema["properties"].values():
         _allow_blank(section)
     return {

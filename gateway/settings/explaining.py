@@ -8,10 +8,10 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config import annotations
-from gateway.config.base import Misplaced
-from gateway.config.document import Document, KeyPath
-from gateway.config.root import Config
+from gateway.config.base import KeyPath, Misplaced
+from gateway.settings import annotations
+from gateway.settings.document import Document
+from gateway.settings.root import Config
 
 _MAPPING = "must be a mapping of keys to values"
 _LIST = "must be a list, such as [a, b]"
@@ -35,6 +35,8 @@ def explain(error: ValidationError, document: Document) -> None:
     found: dict[KeyPath, str] = {}
     for details in error.errors(include_url=False):
         path, message = _explained(details, document)
+        if path and (*path[:-1], f"{path[-1]}{annotations.FILE_SUFFIX}") in document.problems:
+            continue  # the value only stands in for a file that could not be read
         if not any(known[: len(path)] == path for known in document.problems):
             found.setdefault(path, message)
     for path, message in found.items():

@@ -1,12 +1,11 @@
 """The whole config, and the checks that span its sections."""
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from gateway.config.admin import Admin, refuse_shared_token
 from gateway.config.base import Misplaced, Section
@@ -19,12 +18,15 @@ from gateway.config.ingest import (
     Server,
     require_auth_off_loopback,
 )
-from gateway.config.kafka import KafkaBuffer
+from gateway.config.kafka import KafkaSettings, order_warning
+from gateway.config.kafka_topics import KafkaReceiver, check_topics, topic_warnings
 from gateway.config.rewrite import Rewrite
-from gateway.config.sqlite import SqliteBuffer
-from gateway.config.targets import FileTarget, Target
+from gateway.config.sqlite import SqliteSettings
 from gateway.events.globs import glob_matcher
+from gateway.targets.registry import Target
 
+PREFIX = "LINEAGE_GATEWAY_"
+DELIMITER = "__"
 # A name is a metric's label, part of a URL and part of a Kafka group's name.
 TARGET_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _EVERY_ADDRESS = ("0.0.0.0", "::")
@@ -36,8 +38,12 @@ def _buffer_type(buffer: Any) -> str:
     return getattr(buffer, "type", "sqlite")
 
 
-class Config(Section):
+class Config(BaseSettings, Section):
     """Lineage Gateway's config."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter=DELIMITER, validate_default=False
+    )
 
     server: Server = Server()
     """The port that producers send events to."""
@@ -45,24 +51,50 @@ class Config(Section):
     """The port for metrics, the console and the commands."""
     auth: Auth = Auth()
     """Who may send events."""
+    receivers: dict[str, KafkaReceiver] = Field(default_factory=dict)
+    """Topics to read events from. A receiver's name stands where a key's name would."""
     ingest: Ingest = Ingest()
     """How events are checked and repaired before they are stored."""
     redact: Redact = Redact()
     """Which secrets are removed from events before they are stored."""
     buffer: Annotated[
-        Annotated[SqliteBuffer, Tag("sqlite")] | Annotated[KafkaBuffer, Tag("kafka")],
+        Annotated[SqliteSettings, Tag("sqlite")] | Annotated[KafkaSettings, Tag("kafka")],
         Discriminator(_buffer_type),
-    ] = SqliteBuffer()
+    ] = SqliteSettings()
     """Where accepted events wait for their targets."""
     rewrite: Rewrite | None = None
     """Rewrites dataset identifiers into Gravitino's form. Without it they pass unchanged."""
     targets: dict[str, Target] = Field(default_factory=dict)
     """Where events go. A target's name is its identity in the buffer."""
 
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """A config built in code holds just what it is given; `load` brings its own sources."""
+        return (init_settings,)
+
     def rewrite_for(self, name: str) -> Rewrite | None:
         """Return the rewrite that applies to a target, if any does."""
         target = self.targets[name]
         return None if target.identifiers == "original" else target.rewrite or self.rewrite
+
+    def key_names(self) -> list[str]:
+        """The names under which events can arrive."""
+        names = [key.name for key in self.auth.api_keys]
+        if self.auth.jwt:
+            names.append(JWT)
+        if self.auth.allow_anonymous or self.auth.is_unset:
+            names.append(ANONYMOUS)
+        return [*names, *self.receivers]
+
+    def targets_in_related_order(self) -> list[str]:
+        return [name for name, target in self.targets.items() if target.order == "related"]
 
     @model_validator(mode="after")
     def _check_listeners(self) -> Self:
@@ -76,14 +108,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_targets(self) -> Self:
-        writers: dict[Path, str] = {}
+        writers: dict[str, str] = {}
         for name, target in self.targets.items():
-            if not re.fullmatch(TARGET_NAME, name):
-                raise Misplaced(
-                    ("targets", name),
-                    "a target's name must be at most 64 letters, digits, dots, dashes and "
-                    "underscores, and start with a letter or digit",
-                )
+            _check_name("target", name)
             key = (
                 "identifiers" if target.identifiers == "gravitino" else target.key_needing_rewrite()
             )
@@ -92,16 +119,29 @@ class Config(Section):
                     ("targets", name, key),
                     "needs a rewrite block with the metalake, here or at the top level",
                 )
-            if target.max_backlog_bytes and isinstance(self.buffer, KafkaBuffer):
+            if target.max_backlog_bytes and isinstance(self.buffer, KafkaSettings):
                 raise Misplaced(
                     ("targets", name, "max_backlog_bytes"),
                     "has no effect with Kafka, where a backlog never blocks other targets; "
                     "buffer.retention_hours bounds it",
                 )
-            if isinstance(target, FileTarget):
-                first = writers.setdefault(Path(os.path.realpath(target.path)), name)
-                if first != name:
-                    raise Misplaced(("targets", name, "path"), f"target {first} writes there too")
+            if place := target.exclusive_place():
+                key, where = place
+                if (first := writers.setdefault(where, name)) != name:
+                    raise Misplaced(("targets", name, key), f"target {first} writes there too")
+        return self
+
+    @model_validator(mode="after")
+    def _check_receivers(self) -> Self:
+        taken = {ANONYMOUS, JWT, *(key.name for key in self.auth.api_keys)}
+        for name in self.receivers:
+            _check_name("receiver", name)
+            if name in taken:
+                raise Misplaced(
+                    ("receivers", name),
+                    "filters and metrics know a key by this name already; choose another",
+                )
+        check_topics(self.receivers, self.targets, self.buffer)
         return self
 
     def warnings(self) -> list[str]:
@@ -114,11 +154,7 @@ class Config(Section):
             yield "rewrite has no effect: every target has `identifiers: original` or its own"
 
     def _key_name_warnings(self) -> Iterator[str]:
-        senders = [key.name for key in self.auth.api_keys]
-        if self.auth.jwt:
-            senders.append(JWT)
-        if self.auth.allow_anonymous or self.auth.is_unset:
-            senders.append(ANONYMOUS)
+        senders = self.key_names()
         for name, target in self.targets.items():
             for glob in (*target.filter.include.key_names, *target.filter.exclude.key_names):
                 if not any(map(glob_matcher([glob]), senders)):
@@ -128,17 +164,24 @@ class Config(Section):
                     )
 
     def _kafka_warnings(self) -> Iterator[str]:
-        if not isinstance(self.buffer, KafkaBuffer):
+        yield from topic_warnings(self.receivers, self.targets, self.buffer)
+        if not isinstance(self.buffer, KafkaSettings):
             return
+        if self.buffer.partitions > 1 and (ordered := self.targets_in_related_order()):
+            count = self.buffer.partitions
+            yield f"buffer.partitions is {count}: on such a topic {order_warning(ordered)}"
         for name, target in self.targets.items():
-            if isinstance(target, FileTarget):
-                yield f"targets.{name}: with Kafka, each replica's file gets a part of the events"
-            elif 3 * target.timeout_seconds > 2 * self.buffer.session_timeout_seconds:
-                yield (
-                    f"targets.{name}.timeout_seconds: a request may still be under way when "
-                    "another replica takes over, and so arrive out of order; keep it within two "
-                    "thirds of buffer.session_timeout_seconds"
-                )
+            if warning := target.warning_with_kafka(self.buffer):
+                yield f"targets.{name}: {warning}"
+
+
+def _check_name(kind: str, name: str) -> None:
+    if not re.fullmatch(TARGET_NAME, name):
+        raise Misplaced(
+            (f"{kind}s", name),
+            f"a {kind}'s name must be at most 64 letters, digits, dots, dashes and "
+            "underscores, and start with a letter or digit",
+        )
 
 
 def _address(host: str) -> str:

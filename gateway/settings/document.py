@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-KeyPath = tuple[str | int, ...]
+from gateway.config.base import KeyPath
+
+Fingerprint = tuple[int, int, int, int] | None
 
 
 class Blank(str):
@@ -24,7 +26,11 @@ class Document:
     """A file and line, or a variable's name."""
     problems: dict[KeyPath, str] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
-    files: list[Path] = field(default_factory=list)
+    files: dict[Path, Fingerprint] = field(default_factory=dict)
+
+    def watch(self, file: Path) -> None:
+        """Call this before the file is read, so that any later edit shows as a change."""
+        self.files.setdefault(file, fingerprint(file))
 
     def describe(self, path: KeyPath, message: str) -> str:
         """Return `origin: dotted.path: message`, safe to print."""
@@ -56,6 +62,15 @@ class Document:
             if len(secret) >= 12:
                 message = message.replace(secret, "***")
         return re.sub(r"(://[^/\s:@]*:)\S+@", r"\1***@", message)
+
+
+def fingerprint(file: Path) -> Fingerprint:
+    """Links are followed, so the swap by which Kubernetes updates a volume shows."""
+    try:
+        stat = file.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def dotted(path: KeyPath) -> str:

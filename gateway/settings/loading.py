@@ -1,0 +1,65 @@
+"""Loads the config from its two sources: variables first, and then the file."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import InitSettingsSource
+
+from gateway.config.base import sections
+from gateway.settings.annotations import FILE_SUFFIX
+from gateway.settings.document import ConfigError, Document, Fingerprint
+from gateway.settings.expansion import expand_variables
+from gateway.settings.explaining import explain
+from gateway.settings.overrides import VariableSource, near_misses
+from gateway.settings.parsing import read_document
+from gateway.settings.resolving import resolve
+from gateway.settings.root import Config
+
+__all__ = ["ConfigError", "Loaded", "load"]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    config: Config
+    warnings: list[str]
+    files: dict[Path, Fingerprint]
+    """The config file and every secret and TLS file that it names, as each was before its use."""
+
+
+class FileSource(InitSettingsSource):
+    """The stock YAML source keeps no line numbers, and reads `no` as false and `0123` as 83."""
+
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(Config, {})
+        self.document = read_document(path) if path else _default_document()
+        expand_variables(self.document)
+
+    def __call__(self) -> dict[str, Any]:
+        rest = [key for key in self.document.values if key not in self.current_state]
+        return resolve(self.document, rest)
+
+
+def load(path: Path | None) -> Loaded:
+    """Without a file, the gateway listens on loopback and writes events to a file."""
+    file = FileSource(path)
+    document = file.document
+    try:
+        config = Config(_build_sources=((VariableSource(document), file), {}))
+    except ValidationError as error:
+        explain(error, document)
+    if document.problems:
+        raise document.error()
+    warnings = []
+    for place, section in sections(config):
+        warnings += [document.describe(place, warning) for warning in section.warnings()]
+        for key, value in section:
+            if key.endswith(FILE_SUFFIX) and isinstance(value, Path):
+                document.watch(value)
+    return Loaded(config, warnings + near_misses(os.environ), document.files)
+
+
+def _default_document() -> Document:
+    return Document({"targets": {"archive": {"type": "file", "path": "data/lineage.jsonl"}}})
