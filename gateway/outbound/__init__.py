@@ -1,1 +1,1 @@
-"""What leaves the gateway: HTTP requests with their credentials and TLS, and lines in files."""
+"""HTTP requests that leave the gateway, with their credentials, TLS and proxy."""

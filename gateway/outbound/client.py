@@ -1,13 +1,21 @@
-"""Requests to one configured server, with its credentials, headers and TLS."""
+"""Requests to one configured server, with its credentials, headers, TLS and proxy."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Coroutine, Mapping
 
 from multidict import CIMultiDict
 from yarl import URL
 
-from gateway.config.outbound import BasicAuth, BearerAuth, OAuth2Auth, Remote
+from gateway.config.outbound import (
+    BasicAuth,
+    BearerAuth,
+    OAuth2Auth,
+    Remote,
+    basic_credentials,
+    read_proxy,
+)
 from gateway.outbound.failures import NoAnswer, TimedOut, Unreachable
-from gateway.outbound.oauth2 import Tokens, basic_credentials
+from gateway.outbound.oauth2 import Tokens
+from gateway.outbound.renewal import Grant, RenewedCredentials
 from gateway.outbound.scrubbing import excerpt
 from gateway.outbound.tls import client_context
 from gateway.outbound.transport import Reply, Transport
@@ -19,13 +27,21 @@ class Client:
     """Holds no resource until its first request. Unusable TLS files raise ValueError."""
 
     def __init__(
-        self, remote: Remote, connections: int, headers: Mapping[str, str] | None = None
+        self,
+        remote: Remote,
+        connections: int,
+        headers: Mapping[str, str] | None = None,
+        credentials: RenewedCredentials | None = None,
     ) -> None:
-        """`headers` go with every request, unless the config has others of the same name."""
+        """`headers` go with every request, unless the config has others of the same name.
+
+        `credentials` are for a server that takes none of the kinds in `auth`.
+        """
         configured = {name: value.get_secret_value() for name, value in remote.headers.items()}
         auth = remote.auth
-        self._secrets: list[str] = []
-        self._tokens: Tokens | None = None
+        proxy = read_proxy(remote.proxy)
+        self._secrets = list(proxy.secrets if proxy else ())
+        self._credentials = credentials
         if isinstance(auth, BearerAuth):
             configured["Authorization"] = f"Bearer {auth.token.get_secret_value()}"
         elif isinstance(auth, BasicAuth):
@@ -33,7 +49,7 @@ class Client:
             configured["Authorization"] = f"Basic {basic_credentials(auth.username, password)}"
             self._secrets.append(password)
         elif isinstance(auth, OAuth2Auth):
-            self._tokens = Tokens(auth, remote.tls, remote.timeout_seconds)
+            self._credentials = Tokens(auth, remote)
         for value in configured.values():
             # A server may echo "Scheme credentials" without the scheme.
             self._secrets += (value, value.partition(" ")[2])
@@ -44,6 +60,7 @@ class Client:
             timeout_seconds=remote.timeout_seconds,
             tls=client_context(remote.tls),
             headers=constant,
+            proxy=proxy,
         )
 
     def request(
@@ -61,29 +78,34 @@ class Client:
         """
         if isinstance(url, str):
             url = URL(url)
-        exchange = self._transport.exchange
-        if self._tokens is None:
-            return exchange(method, url, headers, body, max_bytes)
-        return _authorized(
-            self._tokens,
-            lambda token: exchange(method, url, _with_token(headers, token), body, max_bytes),
-        )
+        if self._credentials is None:
+            return self._transport.exchange(method, url, headers, body, max_bytes)
+        return self._authorized(self._credentials, method, url, headers or {}, body, max_bytes)
 
     def excerpt(self, body: bytes) -> str:
         """The start of what the server said, without our credentials: safe to log and store."""
-        return excerpt(body, (*self._secrets, *(self._tokens.secrets if self._tokens else ())))
+        renewed = self._credentials.secrets if self._credentials else ()
+        return excerpt(body, (*self._secrets, *renewed))
 
     async def close(self) -> None:
         await self._transport.close()
-        if self._tokens:
-            await self._tokens.close()
+        if self._credentials:
+            await self._credentials.close()
 
+    async def _authorized(
+        self,
+        credentials: RenewedCredentials,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        max_bytes: int,
+    ) -> Reply:
+        async def send(grant: Grant) -> Reply:
+            signed = {**headers, **grant.sign(method, url, headers, body)}
+            return await self._transport.exchange(method, url, signed, body, max_bytes)
 
-async def _authorized(tokens: Tokens, send: Callable[[str], Awaitable[Reply]]) -> Reply:
-    token = await tokens.current()
-    reply = await send(token)
-    return reply if reply.status != 401 else await send(await tokens.instead_of(token))
-
-
-def _with_token(headers: Mapping[str, str] | None, token: str) -> dict[str, str]:
-    return {**(headers or {}), "Authorization": f"Bearer {token}"}
+        reply = await send(grant := await credentials.current())
+        if reply.status in credentials.refusals:
+            return await send(await credentials.instead_of(grant))
+        return reply

@@ -4,7 +4,6 @@ import html
 import json
 import re
 from collections.abc import Iterable
-from os.path import commonprefix
 from urllib.parse import quote, quote_plus
 
 MASK = "[redacted]"
@@ -47,7 +46,8 @@ def _occurrences(secret: str, text: str) -> list[tuple[int, int]]:
     spans = []
     start = text.find(secret[:_TELLING_LENGTH])
     while start >= 0:
-        end = start + len(commonprefix([secret, text[start : start + len(secret)]]))  # noqa: RUF071
+        echo = text[start : start + len(secret)]
+        end = start + next((n for n, each in enumerate(echo) if each != secret[n]), len(echo))
         spans.append((start, end))
         start = text.find(secret[:_TELLING_LENGTH], end)
     return spans

@@ -1,31 +1,84 @@
-"""The bare HTTP exchange: no redirects, cookies, proxies, compression or credentials.
-
-It has its own pool because aiohttp's client, which does all of those, cost more CPU than
-everything else that happens to an event.
-"""
+"""The bare HTTP exchange, on aiohttp: no redirects, no cookies, nothing from the environment."""
 
 import asyncio
 import ssl
 from collections.abc import Mapping
-from time import monotonic
+from contextvars import ContextVar
+from io import BytesIO
+from typing import Any
+from weakref import WeakSet
 
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError
+from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
 from gateway import __version__
-from gateway.outbound.connection import Connection, NotHttp, Reply
-from gateway.outbound.dialing import dial, server_of, tls_failure
-from gateway.outbound.failures import Broken, NoAnswer, Stage, TimedOut, Unreachable
+from gateway.config.outbound import Proxy
+from gateway.outbound.failures import Stage, Unreachable, causes, explain, proxy_refusal
+from gateway.outbound.resolver import ThreadResolver
 
-__all__ = ["Reply", "Transport"]
-
-_BASE_HEADERS = {
-    "User-Agent": f"lineage-gateway/{__version__}",
-    "Accept": "*/*",
-    "Accept-Encoding": "identity",
-}
+_BASE_HEADERS = {"User-Agent": f"lineage-gateway/{__version__}", "Accept-Encoding": "identity"}
 _IDLE_SECONDS = 15
 """Firewalls forget idle connections without a word, which would look like a hanging server."""
+_ONE_WRITE_BYTES = 256 * 1024
+"""Larger bodies are written in pieces, so that encrypting one does not stall the event loop."""
+_LONGEST_HEADER_BYTES = 64 * 1024
+
+
+class Reply(Struct, frozen=True, gc=False):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    complete: bool = True
+    """False when the body was longer than asked for, or broke off."""
+
+
+class _Progress(Struct):
+    """What the connector tells a request about its connection."""
+
+    seconds: float
+    deadline: asyncio.Timeout
+    needs_new: bool
+    reused: bool = False
+    socket: asyncio.Transport | None = None
+
+
+_progress: ContextVar[_Progress] = ContextVar("progress")
+
+
+class _Connector(aiohttp.TCPConnector):
+    """aiohttp resends no POST, and has no timeout that begins once the connection is made."""
+
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        super().__init__(
+            ssl=tls or True,
+            limit=0,
+            keepalive_timeout=_IDLE_SECONDS,
+            resolver=ThreadResolver(),
+            ttl_dns_cache=0,
+        )
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *arguments: Any, **keywords: Any) -> Connection:
+        progress = _progress.get()
+        progress.socket = None
+        while True:
+            connection = await super().connect(*arguments, **keywords)
+            protocol = connection.protocol
+            assert protocol is not None
+            progress.reused = protocol in self._used
+            if not progress.reused:
+                self._used.add(protocol)
+                progress.deadline.reschedule(asyncio.get_running_loop().time() + progress.seconds)
+            elif progress.needs_new or protocol.should_close:  # the latter: it spoke while idle
+                connection.close()
+                continue
+            progress.socket = connection.transport
+            progress.needs_new = True  # aiohttp resends a GET by itself
+            return connection
 
 
 class Transport:
@@ -38,15 +91,18 @@ class Transport:
         timeout_seconds: float,
         tls: ssl.SSLContext | None = None,
         headers: Mapping[str, str] | None = None,
+        proxy: Proxy | None = None,
     ) -> None:
+        # Not the connector's limit, under which the wait for a turn would use up the timeout.
         self._slots = asyncio.Semaphore(connections)
         self._timeout_seconds = timeout_seconds
         self._tls = tls
+        # Not the session's headers, which aiohttp would also show to the proxy in a CONNECT.
         self._headers = CIMultiDict(_BASE_HEADERS)
         self._headers.update(headers or {})
-        self._idle: dict[tuple[str, str], list[Connection]] = {}
-        self._last_request: object = None
-        self._last_route: tuple[bytes, list[Connection]] = b"", []
+        self._proxy = proxy.url if proxy else None
+        self._proxy_headers = proxy.headers if proxy else None
+        self._session: aiohttp.ClientSession | None = None
         self._closed = False
 
     async def exchange(
@@ -58,74 +114,85 @@ class Transport:
         max_bytes: int,
     ) -> Reply:
         """Make one request and read at most `max_bytes` of the answer. Raises `NoAnswer`."""
-        length = b"\r\n" if body is None else b"Content-Length: %d\r\n\r\n" % len(body)
-        head, idle = self._route(method, url, headers)
-        request = head + length, body or b"", max_bytes
-        await self._slots.acquire()
-        connection = None
-        try:
-            if self._closed:
-                raise Unreachable(Stage.CONNECTION, "the client is closed")
-            reply = None
-            if connection := _still_open(idle):
-                try:
-                    reply = await connection.send(*request)
-                except ConnectionError:
-                    connection = None  # The server gave it up; the others may be just as stale.
-            if connection is None or reply is None:
-                connection = await dial(url, self._tls, self._timeout_seconds)
-                reply = await connection.send(*request)
-            if connection.usable and not self._closed:
-                idle.append(connection)
-                connection = None
-            return reply
-        except (OSError, NotHttp) as error:
-            raise self._explain(error, url) from None
-        finally:
-            self._slots.release()
-            if connection:
-                connection.abort()
+        fields = self._headers.copy()
+        fields.update(headers or ())
+        if self._proxy_headers and url.scheme == "http":
+            fields.update(self._proxy_headers)
+        async with self._slots:
+            reply = await self._try(method, url, fields, body, max_bytes, needs_new=False)
+            reply = reply or await self._try(method, url, fields, body, max_bytes, needs_new=True)
+        assert reply is not None
+        if reply.status == 407 and self._proxy:
+            raise proxy_refusal(url, self._proxy, reply.status)
+        return reply
 
     async def close(self) -> None:
         self._closed = True
-        for idle in self._idle.values():
-            while idle:
-                idle.pop().abort()
+        if self._session:
+            await self._session.close()
 
-    def _route(
-        self, method: str, url: URL, headers: Mapping[str, str] | None
-    ) -> tuple[bytes, list[Connection]]:
-        """Return the request line and headers, and the server's idle connections."""
-        request = method, url, dict(headers) if headers else None
-        if request != self._last_request:
-            fields = CIMultiDict(Host=url.host_port_subcomponent or "")
-            fields.update(self._headers)
-            fields.update(headers or {})
-            lines = [f"{method} {url.raw_path_qs} HTTP/1.1", *map(": ".join, fields.items())]
-            if not all(line.replace("\t", " ").isprintable() for line in lines):
-                raise Unreachable(Stage.CREDENTIALS, "a header holds a control character")
-            idle = self._idle.setdefault((url.scheme, url.raw_authority), [])
-            self._last_request = request
-            self._last_route = "\r\n".join([*lines, ""]).encode(), idle
-        return self._last_route
+    def _open(self) -> aiohttp.ClientSession:
+        self._session = aiohttp.ClientSession(
+            connector=_Connector(self._tls),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            max_field_size=_LONGEST_HEADER_BYTES,
+        )
+        return self._session
 
-    def _explain(self, error: Exception, url: URL) -> NoAnswer:
-        server = server_of(url)
-        # Under TLS 1.3, a refused client certificate shows only when the answer is read.
-        if isinstance(error, ssl.SSLError):
-            return tls_failure(url, error)
-        if isinstance(error, TimeoutError):
-            limit = f"{self._timeout_seconds:g} s"
-            return TimedOut(Stage.ANSWER, f"no answer from {server} within {limit}")
-        if isinstance(error, NotHttp):
-            return Broken(Stage.ANSWER, f"the answer from {server} is not valid HTTP")
-        return Broken(Stage.ANSWER, f"{server} closed the connection without answering")
-
-
-def _still_open(idle: list[Connection]) -> Connection | None:
-    while idle:
-        connection = idle.pop()
-        if connection.usable and monotonic() - connection.idle_since < _IDLE_SECONDS:
-            return connection
-        connection.abort()
-    return None
+    async def _try(
+        self,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        max_bytes: int,
+        *,
+        needs_new: bool,
+    ) -> Reply | None:
+        """None means that the server had given up the connection that was reused."""
+        if self._closed:
+            raise Unreachable(Stage.CONNECTION, "the client is closed")
+        seconds = self._timeout_seconds
+        progress = _Progress(seconds, asyncio.timeout(seconds), needs_new)
+        _progress.set(progress)
+        stream = BytesIO(body) if body and len(body) > _ONE_WRITE_BYTES else None
+        response, received, complete = None, bytearray(), False
+        try:
+            async with (
+                progress.deadline,
+                (self._session or self._open()).request(
+                    method,
+                    url,
+                    headers=headers,
+                    data=stream or body,
+                    allow_redirects=False,
+                    proxy=self._proxy,
+                    proxy_headers=self._proxy_headers,
+                ) as response,
+            ):
+                while len(received) <= max_bytes and not response.content.at_eof():
+                    received += await response.content.read(max_bytes + 1 - len(received))
+                complete = len(received) <= max_bytes and not response.content.exception()
+        except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
+            # aiohttp keeps its errors in objects that their frames refer to. Such a cycle holds
+            # the body, and the collector counts objects, not bytes: each retry would keep a copy.
+            for cause in causes(error):
+                cause.__traceback__ = None
+            if response is None:  # otherwise the status stands, whatever follows it
+                if progress.reused and isinstance(error, aiohttp.ClientConnectionError):
+                    return None
+                raise explain(error, url, self._proxy, seconds, bool(progress.socket)) from None
+        except asyncio.CancelledError:
+            # Closing the session cancels its look-ups, which is not the caller's cancellation.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise Unreachable(Stage.CONNECTION, "the client is closed") from None
+        finally:
+            del progress.deadline  # it holds the task, whose context holds `progress`
+            if stream:
+                stream.close()
+            # A mere close waits until all is sent, which is never if the server does not read.
+            if progress.socket and progress.socket.is_closing():
+                progress.socket.abort()
+        return Reply(response.status, response.headers, bytes(received[:max_bytes]), complete)

@@ -1,12 +1,14 @@
+import asyncio
 import base64
 import json
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from aiohttp import web
 from cryptography.hazmat.primitives import serialization
 
-from gateway.outbound.client import Unreachable
+from gateway.outbound.client import TimedOut, Unreachable
 from tests.outbound.servers import Authority
 
 TOKEN = 'eyJ/bramley+"russet"&pippin=='
@@ -56,6 +58,25 @@ async def test_masking_spares_the_rest_and_comes_before_cutting(client, backend)
     pair = base64.b64encode(b"ada:ad")
     assert excerpt(b"bad: ad, %s \xff" % pair) == "bad: [redacted], [redacted] \ufffd"
     assert excerpt(b"." * 1995 + TOKEN.encode()) == "." * 1995 + "[reda"
+
+
+@pytest.mark.parametrize("size", [2, 3_000_000])
+async def test_a_tls_connection_that_ends_or_hangs_is_replaced(client, backend, authority, size):
+    server = await authority.secure(await backend())
+    request = client(server, tls=authority.trust, timeout_seconds=1).client.request
+
+    def post():
+        return request("POST", server.url + server.path, body=b"{}".ljust(size), max_bytes=10)
+
+    server.fault = lambda _: web.Response(text="pears" * 100_000)
+    assert not (await post()).complete
+    server.fault = lambda _: web.Response(headers={"Connection": "close"})
+    assert (await post()).complete
+    server.fault = lambda _: asyncio.Event().wait()
+    with pytest.raises(TimedOut):
+        await post()
+    server.fault = None
+    assert (await post()).status == 200
 
 
 async def test_a_private_authority_and_a_client_certificate(client, backend, authority):

@@ -44,7 +44,7 @@ async def test_an_answer_is_read_however_it_is_framed_and_split(post, answer):
 
 @pytest.mark.parametrize(
     "answer",
-    [OK + REFUSED, OK + b"HTTP/1.1 41", OK.replace(b"\r\n", b"\r\nConnection: close\r\n", 1)],
+    [OK + REFUSED, OK.replace(b"\r\n", b"\r\nConnection: close\r\n", 1)],
 )
 async def test_a_connection_is_not_used_after_surplus_bytes_or_a_goodbye(post, answer):
     connections = []
@@ -58,6 +58,19 @@ async def test_a_connection_is_not_used_after_surplus_bytes_or_a_goodbye(post, a
     async with raw_server(converse) as url:
         assert [(await post(url)).status for _ in range(2)] == [200, 200]
     assert len(connections) == 2
+
+
+async def test_the_start_of_a_surplus_answer_is_not_completed_for_the_next_request(post):
+    async def converse(reader, writer):
+        await read_request(reader)
+        writer.write(OK + REFUSED[:11])
+        await read_request(reader)
+        writer.write(REFUSED[11:])
+
+    async with raw_server(converse) as url:
+        assert (await post(url)).status == 200
+        with pytest.raises(Broken, match="not valid HTTP"):
+            await post(url)
 
 
 async def test_an_answer_before_the_body_is_sent_counts_and_ends_the_connection(post):

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from gateway.outbound import oauth2
+from gateway.outbound import renewal
 from gateway.outbound.client import Unreachable
 from tests.outbound.servers import Authority, Guarded, TokenServer
 from tests.support.waiting import until
@@ -17,7 +17,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    monkeypatch.setattr(oauth2, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(renewal, "monotonic", lambda: clock.now)
     return clock
 
 

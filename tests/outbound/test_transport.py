@@ -1,8 +1,12 @@
 import asyncio
 import contextlib
+import gc
 import gzip
 import socket
 import struct
+import sys
+import tracemalloc
+import weakref
 
 import pytest
 from yarl import URL
@@ -18,6 +22,7 @@ from tests.outbound.servers import (
     resolve_nothing,
 )
 from tests.support.ports import free_port
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -98,10 +103,98 @@ async def test_a_body_is_complete_up_to_the_limit(connect, size, complete):
     assert (len(reply.body), reply.complete) == (min(size, 100), complete)
 
 
-async def test_an_answer_is_never_inflated(connect):
-    packed = gzip.compress(b"0" * 10_000)
-    async with answering(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + packed) as url:
-        assert (await connect(url)()).body == packed
+def gzipped(status, packed):
+    head = b"HTTP/1.1 %d X\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n"
+    return answering(head % (status, len(packed)) + packed)
+
+
+async def test_a_gzipped_error_is_read(connect):
+    async with gzipped(422, gzip.compress(b"no job")) as url:
+        reply = await connect(url)()
+    assert (reply.status, reply.body, reply.complete) == (422, b"no job", True)
+
+
+async def test_an_answer_is_not_inflated_far_beyond_the_limit(connect):
+    async with gzipped(500, gzip.compress(b"0" * 50_000_000)) as url:
+        tracemalloc.start()
+        try:
+            reply = await connect(url)()
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert (reply.body, reply.complete) == (b"0" * 100, False)
+    assert peak < 5_000_000
+
+
+async def test_the_status_stands_when_the_body_is_not_the_gzip_it_claims_to_be(connect):
+    async with gzipped(201, b"plain words") as url:
+        reply = await connect(url)()
+    assert (reply.status, reply.complete) == (201, False)
+
+
+async def test_folded_and_long_headers_are_read(connect):
+    more = b"\r\nX-Note: pears\r\n and quinces\r\nX-Policy: %s\r\n" % (b"p" * 20_000)
+    async with answering(OK.replace(b"\r\n", more, 1)) as url:
+        reply = await connect(url)()
+    assert (reply.status, reply.body, reply.headers["x-note"]) == (200, b"ok", "pears and quinces")
+
+
+async def test_what_a_server_says_on_an_idle_connection_answers_no_request(connect):
+    idle, spoken = asyncio.Event(), asyncio.Event()
+
+    async def converse(reader, writer):
+        await read_request(reader)
+        writer.write(OK)
+        if not idle.is_set():
+            await idle.wait()
+            writer.write(b"HTTP/1.1 408 X\r\nContent-Length: 0\r\n\r\n")
+            spoken.set()
+        await reader.read()
+
+    async with raw_server(converse) as url, answering(OK) as elsewhere:
+        post = connect(url)
+        await post()
+        idle.set()
+        await spoken.wait()
+        await connect(elsewhere)()  # by its end, the loop has read what was said before
+        assert (await post()).status == 200
+
+
+@pytest.mark.parametrize("ending", ["hangs up", "stops reading", "breaks off", "not HTTP"])
+async def test_a_failed_request_leaves_no_body_to_the_garbage_collector(connect, ending):
+    async def converse(reader, writer):
+        if ending == "stops reading":
+            await asyncio.Event().wait()
+        await read_request(reader)
+        writer.write({"breaks off": OK[:-1], "not HTTP": b"pears\r\n\r\n"}.get(ending, b""))
+
+    body = bytes(8_000_000)
+    references = sys.getrefcount(body)
+    gc.disable()
+    try:
+        async with raw_server(converse) as url:
+            with contextlib.suppress(Broken, TimedOut):
+                await connect(url, timeout_seconds=0.2 if ending == "stops reading" else 60)(body)
+        await until(lambda: sys.getrefcount(body) == references, seconds=5)
+    finally:
+        gc.enable()
+
+
+async def test_a_request_leaves_no_task_to_the_garbage_collector(connect):
+    gc.disable()
+    try:
+        async with answering(OK) as url:
+            task = asyncio.create_task(connect(url)())
+            assert (await task).status == 200
+        task = weakref.ref(task)
+        await until(lambda: task() is None, seconds=5)
+    finally:
+        gc.enable()
+
+
+def test_a_transport_needs_no_event_loop_and_no_closing_until_it_is_used(recwarn):
+    Transport(connections=1, timeout_seconds=60)
+    assert not recwarn.list
 
 
 @pytest.mark.parametrize("then_hang", [False, True])

@@ -1,0 +1,1 @@
+"""Reaching Kafka, for the buffer, the receivers and the target. Needs the `kafka` extra."""

@@ -1,0 +1,121 @@
+"""How to reach the brokers, and what to say when that fails."""
+
+import logging
+import ssl
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+from aiokafka import AIOKafkaConsumer, errors
+
+from gateway.config.kafka import KafkaConnection
+from gateway.outbound.kafka import internals
+from gateway.outbound.tls import client_context
+
+CLIENT_ERRORS = (errors.KafkaError, OSError)
+"""What a call to the brokers may raise; timeouts and TLS errors are among the OSErrors."""
+
+_NEVER_MILLISECONDS = 2**31 - 1
+_LOGIN_ERRORS = (
+    errors.SaslAuthenticationFailed,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
+_TIMEOUTS = (TimeoutError, errors.RequestTimedOutError, errors.KafkaTimeoutError)
+_PERMISSION_ERRORS = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+)
+
+# The library logs each retry, many times a second in an outage. The gateway reports changes.
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+
+class Brokers:
+    """A cluster's addresses, and the credentials that each new connection uses."""
+
+    def __init__(self, settings: KafkaConnection, prefix: str = "") -> None:
+        """`prefix` goes before the names of settings in messages."""
+        self.servers = settings.bootstrap_servers
+        self._prefix = prefix
+        self._clients: WeakSet[Any] = WeakSet()
+        self.renew_credentials(settings)
+
+    def renew_credentials(self, settings: KafkaConnection) -> None:
+        """Raises ValueError, naming the file at fault."""
+        self.use_credentials(_security(settings))
+
+    def use_credentials(self, security: dict[str, Any]) -> None:
+        self.security = security
+        for client in self._clients:
+            internals.renew_credentials(client, self.security)
+
+    def new_client(self, kind: Callable[..., Any], **options: Any) -> Any:
+        """Make a producer or a consumer that reconnects with the credentials of that moment."""
+        servers = list(self.servers)
+        self._clients.add(client := kind(bootstrap_servers=servers, **self.security, **options))
+        return client
+
+    def new_group_consumer(self, group: str, session_seconds: float, **options: Any) -> Any:
+        """It commits and seeks only when told to, and stays a member however long it pauses."""
+        session = round(session_seconds * 1000)
+        return self.new_client(
+            AIOKafkaConsumer,
+            group_id=group,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            session_timeout_ms=session,
+            rebalance_timeout_ms=session,
+            request_timeout_ms=session + 5000,
+            heartbeat_interval_ms=min(1000, session // 10),
+            max_poll_interval_ms=_NEVER_MILLISECONDS,
+            fetch_max_wait_ms=250,
+            **options,
+        )
+
+    def explain(self, error: BaseException) -> str:
+        servers = ", ".join(self.servers)
+        if isinstance(error, _LOGIN_ERRORS):
+            said = error.args[0] if error.args and isinstance(error.args[0], str) else None
+            return (
+                f"Kafka at {servers} refused the login ({said or type(error).__name__}): "
+                f"check {self._prefix}sasl"
+            )
+        if isinstance(error, ssl.SSLError):
+            return f"TLS with Kafka at {servers} failed ({error}): check {self._prefix}tls"
+        if isinstance(error, _PERMISSION_ERRORS):
+            return f"Kafka at {servers} denied access ({error}): check the ACLs of the gateway"
+        # A timeout closes the connection, which fails the other requests on it.
+        if isinstance(error, _TIMEOUTS) or isinstance(error.__cause__, _TIMEOUTS):
+            return f"Kafka at {servers} does not answer"
+        if isinstance(error, errors.KafkaConnectionError | ConnectionResetError):
+            return (
+                f"Kafka at {servers} does not keep a connection: it is down, "
+                f"or {self._prefix}tls and {self._prefix}sasl do not match its listener"
+            )
+        return f"Kafka at {servers} is not available ({error})"
+
+
+def is_misconfiguration(error: BaseException) -> bool:
+    """Whether waiting will not help."""
+    return isinstance(error, (*_LOGIN_ERRORS, *_PERMISSION_ERRORS, ssl.SSLCertVerificationError))
+
+
+def is_unreachable(error: BaseException) -> bool:
+    return isinstance(error, OSError | errors.KafkaConnectionError)
+
+
+def _security(settings: KafkaConnection) -> dict[str, Any]:
+    protocol = "PLAINTEXT" if settings.tls is None else "SSL"
+    options: dict[str, Any] = {"client_id": "lineage-gateway", "security_protocol": protocol}
+    if settings.tls is not None:
+        options["ssl_context"] = client_context(settings.tls)
+    if sasl := settings.sasl:
+        options |= {
+            "security_protocol": f"SASL_{protocol}",
+            "sasl_mechanism": sasl.mechanism,
+            "sasl_plain_username": sasl.username,
+            "sasl_plain_password": sasl.password.get_secret_value(),
+        }
+    return options
