@@ -1,1 +1,1 @@
-"""One adapter per kind of backend, and the senders that carry their output."""
+"""One folder for each type of target, listed in `registry`, and what the types share."""

@@ -6,11 +6,14 @@ from enum import StrEnum
 class SkipReason(StrEnum):
     UNSUPPORTED_KIND = "unsupported_kind"
     """A JobEvent or DatasetEvent, of which this target can make nothing."""
+    IGNORED_EVENT_TYPE = "ignored_event_type"
+    NO_INPUTS_OR_OUTPUTS = "no_inputs_or_outputs"
 
 
 class Edit(StrEnum):
     TAGS_ADDED = "tags_added"
     FIELD_MENDED = "field_mended"
+    FIELD_REMOVED = "field_removed"
     FACET_MENDED = "facet_mended"
     FACET_DISCARDED = "facet_discarded"
     SCHEMA_URL_SET = "schema_url_set"
@@ -23,4 +26,5 @@ class Edit(StrEnum):
     ORCHESTRATOR_SET = "orchestrator_set"
     SYMLINK_REMOVED = "symlink_removed"
     SCHEMA_REMOVED = "schema_removed"
+    COLUMN_LINEAGE_COPIED = "column_lineage_copied"
     COLUMN_LINEAGE_REMOVED = "column_lineage_removed"

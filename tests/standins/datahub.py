@@ -9,7 +9,7 @@ from urllib.parse import quote_plus
 from aiohttp import web
 
 from tests.standins.datahub_converter import Converter
-from tests.standins.jackson import Unbindable
+from tests.standins.jackson import Unbindable, dig
 from tests.support.backend import Backend
 
 ENVS = "PROD DEV TEST QA UAT EI PRE STG NON_PROD CORP RVW PRD TST SIT SBX SANDBOX CERT"
@@ -25,14 +25,23 @@ _URNS = {
     "dataJob": rf"urn:li:dataJob:\({_FLOW},{_PART}\)",
     "dataProcessInstance": f"urn:li:dataProcessInstance:{_PART}",
     "schemaField": rf"urn:li:schemaField:\({_DATASET},{_PART}\)",
-    "tag": f"urn:li:tag:{_PART}",
+    **{kind: f"urn:li:{kind}:{_PART}" for kind in ("tag", "corpuser", "corpGroup")},
 }
 _PATCH_KEYS = {
     "inputDatasetEdges": "destinationUrn",
     "outputDatasetEdges": "destinationUrn",
     "upstreams": "dataset",
+    "inputDatajobEdges": "destinationUrn",
     "tags": "tag",
+    "owners": "owner",
 }
+# Only these can be patched without naming their arrays' keys.
+_TEMPLATES = {
+    *("dataFlowInfo", "dataJobInfo", "dataJobInputOutput", "datasetProperties"),
+    *("globalTags", "ownership", "upstreamLineage"),
+}
+_REQUIRED = {"dataFlowInfo": {"name"}, "dataJobInfo": {"name", "type"}}
+_LONGEST_STRING = 16_000_000
 _FAILURES = (Unbindable, ValueError, KeyError, TypeError, AttributeError)
 
 
@@ -82,6 +91,19 @@ class DataHub(Backend):
         }
         return Lineage(*({edge["destinationUrn"] for edge in side} for side in sides), columns)
 
+    def shown(self, entity_type):
+        """The entities of a type that are not soft-deleted."""
+        urns = self.urns(entity_type)
+        return {urn for urn in urns if not dig(self.aspects[urn], "status", "removed")}
+
+    def tags(self, urn):
+        found = dig(self.aspects[urn], "globalTags", "tags") or ()
+        return [each["tag"].removeprefix("urn:li:tag:") for each in found]
+
+    def owners(self, urn):
+        found = dig(self.aspects[urn], "ownership", "owners") or ()
+        return [(each["owner"].removeprefix("urn:li:"), each["type"]) for each in found]
+
     def restart(self):
         """Forget what the server holds only in memory."""
         self._converter.aliases.clear()
@@ -125,41 +147,61 @@ class DataHub(Backend):
             urn, name = key = proposal["entityUrn"], proposal["aspectName"]
             if urn.split(":")[2] != proposal["entityType"]:
                 raise ValueError(f"{urn} is no {proposal['entityType']}")
+            if len(proposal["aspect"]["value"]) > _LONGEST_STRING:
+                raise ValueError("String value length exceeds the maximum allowed")
+            current = written.get(key, self.aspects.get(urn, {}).get(name))
             # Rest.li carries bytes as one character each.
             value = json.loads(proposal["aspect"]["value"].encode("latin-1"))
             match proposal["changeType"], proposal["aspect"]["contentType"]:
                 case "UPSERT", "application/json":
                     written[key] = value
-                case "PATCH", "application/json-patch+json":
-                    current = written.get(key, self.aspects.get(urn, {}).get(name, {}))
-                    written[key] = _patched(current, value)
+                case "CREATE", "application/json":
+                    if current and proposal.get("headers") != {"If-None-Match": "*"}:
+                        raise ValueError("Cannot perform CREATE since the aspect already exists.")
+                    written[key] = current or value
+                case "PATCH", "application/json-patch+json" if name in _TEMPLATES:
+                    written[key] = _patched(current or {}, value)
                 case other:
                     raise ValueError(f"cannot apply {other}")
             _validate(urn, written[key])
+            if missing := _REQUIRED.get(name, set()) - set(written[key]):
+                raise ValueError(f"{name} lacks {missing}")
         for (urn, name), aspect in written.items():
             self.aspects[urn][name] = aspect
         self.proposals += batch["proposals"]
 
 
-def _patched(aspect, operations):
-    lists = {key: list(value) for key, value in aspect.items()}
-    for operation in operations:
+def _patched(aspect, patch):
+    """A patch that names its arrays' keys is applied by those; another, by the aspect's own."""
+    keyed = patch["arrayPrimaryKeys"] if isinstance(patch, dict) else {}
+    result = dict(aspect)
+    for operation in patch["patch"] if keyed else patch:
         _, field, *keys = (
             step.replace("~1", "/").replace("~0", "~") for step in operation["path"].split("/")
         )
         value = operation["value"]
         if operation["op"] != "add":
             raise ValueError(f"cannot {operation['op']}")
+        if not keys:
+            result[field] = value
+            continue
         if field == "fineGrainedLineages":
             _, downstream, _, upstream = keys
             value = {**value, "upstreams": [upstream], "downstreams": [downstream]}
-        elif keys != [value[_PATCH_KEYS[field]]]:
+        elif keys != _key(value, keyed.get(field) or [_PATCH_KEYS[field]]):
             raise ValueError(f"{operation['path']} does not lead to its value")
-        lists.setdefault(field, []).append(value)
+        if result.get(field) is aspect.get(field):
+            result[field] = list(aspect.get(field, ()))
+        result[field].append(value)
     for field, key in _PATCH_KEYS.items():
-        if field in lists:
-            lists[field] = list({entry[key]: entry for entry in lists[field]}.values())
-    return lists
+        if field in result:
+            by_key = {tuple(_key(it, keyed.get(field) or [key])): it for it in result[field]}
+            result[field] = list(by_key.values())
+    return result
+
+
+def _key(entry, fields):
+    return [dig(entry, *field.split("\u241f")) or "" for field in fields]
 
 
 def _validate(entity, aspect):

@@ -1,6 +1,8 @@
 """Stands in for Marquez 0.51: its JSON binding, its validation and its Postgres columns."""
 
+import random
 import re
+from datetime import datetime, timedelta
 
 from aiohttp import web
 
@@ -16,6 +18,7 @@ from tests.standins.jackson import (
     text,
     uri,
 )
+from tests.standins.marquez_graph import MarquezGraph
 from tests.support.backend import Backend
 
 NAMESPACE = re.compile(r"[a-zA-Z:;=/0-9_\-.@+]{1,1024}")
@@ -76,6 +79,13 @@ _NOT_NULL = {
     "sql": ("query",),
     "jobType": ("processingType", "integration", "jobType"),
 }
+_LISTING_DEFAULTS = {
+    "after": "1970-01-01T00:00:00Z",
+    "before": "2030-01-01T00:00:00Z",
+    "sortDirection": "desc",
+    "limit": "100",
+    "offset": "0",
+}
 
 
 class Marquez(Backend):
@@ -87,10 +97,31 @@ class Marquez(Backend):
         super().__init__()
         self.namespaces = set()
         """Every namespace stored. One outside `NAMESPACE` breaks Marquez's listing of them."""
+        self.listings = []
+        """The query of each request for its events."""
+        self.shuffles_ties = False
+        """Postgres promises no order among events of one time."""
+
+    def graph(self):
+        """Its jobs, runs and datasets, after the events taken so far."""
+        return MarquezGraph(self.events).summary()
 
     def add_routes(self, app):
         super().add_routes(app)
         app.router.add_get("/api/v1/tags", self._tags)
+        app.router.add_get("/api/v1/events/lineage", self.list_events)
+
+    async def list_events(self, request):
+        self.listings.append(query := _LISTING_DEFAULTS | dict(request.query))
+        after, before = (datetime.fromisoformat(query[key]) for key in ("after", "before"))
+        stored = [each for each in self.events if after <= _stored_time(each) < before]
+        runs = [each for each in stored if _kind(each) == "RunEvent"]
+        if self.shuffles_ties:
+            random.Random(len(self.listings)).shuffle(runs)
+        runs.sort(key=_stored_time, reverse=query["sortDirection"] == "desc")
+        page = runs[int(query["offset"]) :][: int(query["limit"])]
+        events = [_with_nulls(each, _EVENT) for each in page]
+        return web.json_response({"events": events, "totalCount": len(stored)})
 
     async def _tags(self, request):
         return web.json_response({"tags": []})
@@ -121,6 +152,23 @@ class Marquez(Backend):
         if not all(map(NAMESPACE.fullmatch, namespaces)) or not all(str(n).strip() for n in names):
             return _error_page(400)
         return None
+
+
+def _stored_time(event):
+    """The column holds microseconds, rounded."""
+    rounds_up = re.search(r"\.\d{6}[5-9]", event["eventTime"])
+    return datetime.fromisoformat(event["eventTime"]) + timedelta(microseconds=bool(rounds_up))
+
+
+def _with_nulls(value, shape):
+    """An event is listed with every field of the classes that it was bound to."""
+    if isinstance(value, list) and isinstance(shape, list):
+        return [_with_nulls(each, shape[0]) for each in value]
+    if isinstance(value, dict) and isinstance(shape, dict):
+        absent = {"dataset", "parentRun"} if shape in (_EVENT, _RUN_FACETS) else ()
+        keys = [key for key in shape if key not in absent]
+        return value | {key: _with_nulls(value.get(key), shape[key]) for key in keys}
+    return value
 
 
 def _error_page(status):

@@ -1,4 +1,4 @@
-"""Takes events the gateway's way, without its process: intake, pipeline, sender."""
+"""Takes events the gateway's way, without its process: cleaning, pipeline, sender."""
 
 import json
 from collections import Counter
@@ -7,17 +7,15 @@ from pydantic import TypeAdapter
 
 from gateway.config.ingest import Ingest, Redact
 from gateway.config.rewrite import Rewrite
-from gateway.config.targets import Target
-from gateway.delivery.pipeline import Pipeline
-from gateway.ingest.intake import Intake
-from gateway.targets.protocol import Verdict
-from gateway.targets.sending import open_sender
+from gateway.ingest.cleaning import EventCleaner
+from gateway.targets.base import Verdict
+from gateway.targets.registry import Target, make_adapter, open_sender
+from gateway.transform.pipeline import Pipeline
 from tests.support.events import facet, run_event
-from tests.support.sharing import prepare_shared
 
 LAKE = {"metalake": "lake"}
 
-_REPAIRING = Intake(Ingest(), Redact())
+_REPAIRING = EventCleaner(Ingest(), Redact())
 _TARGET = TypeAdapter(Target)
 
 
@@ -26,14 +24,14 @@ def target_of(type, **settings):  # noqa: A002
     return _TARGET.validate_python({"type": type, **where, **settings})
 
 
-def prepared(target, events, rewrite=None, intake=_REPAIRING):
+def prepared(target, events, rewrite=None, cleaner=_REPAIRING):
     """Yield what the pipeline makes of each event, with each run's state kept between them."""
-    pipeline = Pipeline(target, rewrite and Rewrite(**rewrite))
+    pipeline = Pipeline(target, rewrite and Rewrite(**rewrite), make_adapter)
     states = {}
     for position, event in enumerate(events):
-        admitted = intake.admit(json.dumps(event).encode())
+        admitted = cleaner.clean(json.dumps(event).encode())
         run = admitted.summary.run_id
-        result = prepare_shared(pipeline, admitted.body, "key", position, states.get(run))
+        result = pipeline.prepare(admitted.body, "key", position, states.get(run))
         states[run] = result.run_state or states.get(run)
         yield result
 
@@ -45,16 +43,18 @@ def adapted(type, event, rewrite=None, **settings):  # noqa: A002
     return json.loads(body), result.edits
 
 
-async def deliver(backend, *events, rewrite=None, intake=_REPAIRING, **settings):
+async def deliver(backend, *events, rewrite=None, cleaner=_REPAIRING, **settings):
     """Send events to a stand-in, which must take them. Return the edits and skips counted."""
     target = target_of(**backend.target(**settings))
-    sender = open_sender(target, Pipeline(target, rewrite and Rewrite(**rewrite)).adapter)
+    sender = open_sender(
+        target, Pipeline(target, rewrite and Rewrite(**rewrite), make_adapter).adapter
+    )
     counted = Counter()
     try:
-        for result in prepared(target, events, rewrite, intake):
+        for result in prepared(target, events, rewrite, cleaner):
             counted += result.edits + Counter([result.skipped] if result.skipped else [])
             for body in result.bodies:
-                answer = await sender.send(body, None)
+                answer = await sender.send(body, "job", None)
                 why = getattr(backend, "causes", [])[-1:]
                 assert answer.verdict == Verdict.DELIVERED, (answer, why, body[:5000])
     finally:
@@ -65,9 +65,9 @@ async def deliver(backend, *events, rewrite=None, intake=_REPAIRING, **settings)
 async def status_unadapted(backend, event):
     """What a stand-in answers to the event as a producer would send it."""
     target = target_of(**backend.target())
-    sender = open_sender(target, Pipeline(target, None).adapter)
+    sender = open_sender(target, Pipeline(target, None, make_adapter).adapter)
     try:
-        return (await sender.send(json.dumps(event).encode(), None)).status
+        return (await sender.send(json.dumps(event).encode(), "job", None)).status
     finally:
         await sender.close()
 

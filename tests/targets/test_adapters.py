@@ -2,8 +2,8 @@
 
 import pytest
 
-from gateway.targets.adapters import make_adapter
-from gateway.targets.protocol import Verdict
+from gateway.targets.base import Verdict
+from gateway.targets.registry import make_adapter
 from tests.support.events import corpus, run_event, sample
 from tests.targets.adapting import (
     adapted,
@@ -63,7 +63,10 @@ def test_a_host_is_not_taken_for_part_of_the_path():
     [
         (Verdict.DELIVERED, [200, 201, 202, 204]),
         (Verdict.BAD_EVENT, [400, 409, 413, 422]),
-        (Verdict.UNWELL, [301, 302, 307, 308, 401, 404, 405, 406, 408, 415, 429, 502, 503, 504]),
+        (
+            Verdict.UNAVAILABLE,
+            [301, 302, 307, 308, 401, 404, 405, 406, 408, 415, 429, 502, 503, 504],
+        ),
         (Verdict.UNCLEAR, [403, 418, 500, 501, 507]),
     ],
 )

@@ -7,10 +7,10 @@ import threading
 
 import pytest
 
-from gateway.config.targets import FileTarget
-from gateway.outbound import lines
-from gateway.targets.file_sender import FileSender
-from gateway.targets.protocol import Verdict
+from gateway.targets.base import Verdict
+from gateway.targets.file import lines
+from gateway.targets.file.config import FileTarget
+from gateway.targets.file.sender import FileSender
 from tests.support.waiting import until
 
 
@@ -42,7 +42,7 @@ def numbers(*files):
 
 
 async def deliver(sender, chosen):
-    answers = await asyncio.gather(*(sender.send(event(number), None) for number in chosen))
+    answers = await asyncio.gather(*(sender.send(event(number), "job", None) for number in chosen))
     assert {answer.verdict for answer in answers} == {Verdict.DELIVERED}
 
 
@@ -50,7 +50,7 @@ async def test_a_pretty_printed_event_takes_one_line(sender, tmp_path):
     path = tmp_path / "new/folders/lineage.jsonl"
     document = {"sql": "select 1\n  from  梨 ", "rows": [10**30, {}]}
     pretty = json.dumps(document, indent=2, ensure_ascii=False).replace("\n", "\r\n") + "\n"
-    await sender(path=path).send(pretty.encode(), None)
+    await sender(path=path).send(pretty.encode(), "job", None)
     line, rest = path.read_bytes().split(b"\n")
     assert (json.loads(line), rest, b"\r" in line) == (document, b"", False)
 
@@ -66,7 +66,7 @@ async def test_delivery_waits_for_a_shared_sync_off_the_loop(sender, path, monke
     writer = sender()
     first = asyncio.create_task(deliver(writer, [0]))
     await until(lambda: synced)
-    rest = [asyncio.create_task(writer.send(event(number), None)) for number in range(1, 9)]
+    rest = [asyncio.create_task(writer.send(event(number), "job", None)) for number in range(1, 9)]
     await asyncio.sleep(0)
     rest.pop().cancel()
     assert not first.done()
@@ -87,7 +87,7 @@ async def test_rotation_keeps_the_newest_files(sender, path, max_files):
 async def test_an_event_over_the_limit_gets_a_file_to_itself(sender, path):
     writer = sender(max_file_bytes=2000)
     for body in (event(0), json.dumps({"number": 1, "pad": "." * 3000}).encode(), event(2)):
-        await writer.send(body, None)
+        await writer.send(body, "job", None)
     assert [numbers(file) for file in sorted(path.parent.iterdir())] == [[2], [1], [0]]
 
 
@@ -134,10 +134,10 @@ async def test_a_write_that_runs_out_of_room_leaves_no_trace(sender, path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
     try:
-        answer = await writer.send(event(1), None)
+        answer = await writer.send(event(1), "job", None)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (answer.verdict, numbers(path)) == (Verdict.UNWELL, [0])
+    assert (answer.verdict, numbers(path)) == (Verdict.UNAVAILABLE, [0])
     await deliver(writer, [1])
     assert numbers(path) == [0, 1]
 
@@ -149,8 +149,8 @@ async def test_a_disk_that_is_full_from_the_start_is_an_outage(sender, path, mon
     with monkeypatch.context() as patch:
         patch.setattr(os, "open", no_space)
         writer = sender()
-        answer = await writer.send(event(0), None)
-    assert answer.verdict is Verdict.UNWELL
+        answer = await writer.send(event(0), "job", None)
+    assert answer.verdict is Verdict.UNAVAILABLE
     assert answer.detail == f"cannot write to {path}: No space left on device"
     await deliver(writer, [0])
 

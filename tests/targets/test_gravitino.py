@@ -46,7 +46,7 @@ def test_references_to_jobs_move_to_the_metalake_with_the_job():
 def test_the_plugins_events_pass_unchanged():
     event = run_event(inputs=[dataset("lake", "hdfs://nn:9000/tmp/a")], outputs=[TABLE])
     event["job"]["namespace"] = "lake"
-    assert adapted("gravitino", event, LAKE) == (event, {})
+    assert adapted("gravitino", event, LAKE) == (event, {"dataset_unresolved": 1})
 
 
 @pytest.mark.parametrize(

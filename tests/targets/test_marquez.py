@@ -1,9 +1,9 @@
 import pytest
 
 from gateway.config.ingest import Ingest, Redact
-from gateway.ingest.intake import Intake
-from gateway.targets.adapters import make_adapter
-from gateway.targets.protocol import Verdict
+from gateway.ingest.cleaning import EventCleaner
+from gateway.targets.base import Verdict
+from gateway.targets.registry import make_adapter
 from tests.standins.marquez import NAMESPACE, Marquez
 from tests.support.events import SPEC, run_event, sample
 from tests.targets.adapting import (
@@ -136,13 +136,13 @@ async def test_what_marquez_would_refuse_is_mended_and_counted(marquez, event, e
 
 
 async def test_a_nul_that_strict_validation_kept_is_replaced(marquez):
-    strict = Intake(Ingest(validation="strict"), Redact())
+    strict = EventCleaner(Ingest(validation="strict"), Redact())
     event = with_facet("run", "notes", {"a\0": ["\\\0", "\\u0000"]})
     assert await status_unadapted(marquez, event) == 500
-    assert await deliver(marquez, event, intake=strict) == {"nul_replaced": 1}
+    assert await deliver(marquez, event, cleaner=strict) == {"nul_replaced": 1}
     assert marquez.events[0]["run"]["facets"]["notes"]["a\u2400"] == ["\\\u2400", "\\u0000"]
     spelled_out = with_facet("job", "sql", {"query": "select '\\u0000'"})
-    assert await deliver(marquez, spelled_out, intake=strict) == {}
+    assert await deliver(marquez, spelled_out, cleaner=strict) == {}
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ async def test_schema_url_names_the_kind(marquez, event, kind):
         (500, b'{"code":500,"message":"\\"code\\":400"}', Verdict.UNCLEAR),
         (500, b'{"code":4001}', Verdict.UNCLEAR),
         (500, b"<h2>HTTP ERROR 500</h2>", Verdict.UNCLEAR),
-        (503, b'{"code":400}', Verdict.UNWELL),
+        (503, b'{"code":400}', Verdict.UNAVAILABLE),
     ],
 )
 def test_a_500_that_is_really_a_400_blames_the_event(status, body, verdict):

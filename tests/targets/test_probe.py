@@ -2,9 +2,7 @@ import pytest
 from aiohttp import web
 from pydantic import TypeAdapter
 
-from gateway.config.targets import Target
-from gateway.targets.adapters import make_adapter
-from gateway.targets.probe import probe
+from gateway.targets.registry import Target, make_adapter, probe
 from tests.outbound.servers import Authority, TokenServer, answering, resolve_nothing
 from tests.standins.datahub import DataHub
 from tests.standins.gravitino import Gravitino
@@ -52,6 +50,8 @@ async def test_each_type_is_reached_and_given_no_lineage(backend, kind, settings
         ({}, 302, "Location: /login\r\n\r\n", "path", "redirects to /login"),
         ({}, 405, "\r\n", "path", "check url"),
         ({}, 200, "Content-Type: text/html\r\n\r\n<html>", "path", "a web page"),
+        ({}, 200, "\r\n <!doctype html>", "path", "a web page"),
+        ({}, 200, "Content-Type: text/html\r\n\r\nOK", "ok", "without reading"),
         ({}, 400, "\r\nThe plain HTTP request was sent to HTTPS port", "tls", "https://"),
         ({}, 503, "\r\nstarting", "answer", "HTTP 503 starting"),
         ({"type": "marquez"}, 500, "\r\n", "answer", "HTTP 500"),

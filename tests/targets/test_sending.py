@@ -4,10 +4,8 @@ import pytest
 from aiohttp import web
 from pydantic import TypeAdapter
 
-from gateway.config.targets import Target
-from gateway.targets.adapters import make_adapter
-from gateway.targets.protocol import Answer, Verdict
-from gateway.targets.sending import open_sender
+from gateway.targets.base import Answer, Verdict
+from gateway.targets.registry import Target, make_adapter, open_sender
 from tests.outbound.servers import Authority, Guarded, TokenServer, answering, never_connecting
 from tests.support.events import run_event
 from tests.support.waiting import until
@@ -19,7 +17,7 @@ async def send():
         target = TypeAdapter(Target).validate_python({"type": "openlineage", **settings})
         sender = open_sender(target, make_adapter(target, None))
         try:
-            return await sender.send(body, replay)
+            return await sender.send(body, "job", replay)
         finally:
             await sender.close()
 
@@ -47,7 +45,7 @@ async def test_only_openlineage_targets_are_told_of_a_replay(send, backend):
     ("kind", "status", "text", "verdict"),
     [
         ("openlineage", 422, "no job", Verdict.BAD_EVENT),
-        ("openlineage", 429, "", Verdict.UNWELL),
+        ("openlineage", 429, "", Verdict.UNAVAILABLE),
         ("openlineage", 500, '{"code":400}', Verdict.UNCLEAR),
         ("marquez", 500, '{"code":400}', Verdict.BAD_EVENT),
     ],
@@ -58,11 +56,60 @@ async def test_the_adapter_judges_an_answer(send, backend, kind, status, text, v
     assert await send(server.target(type=kind)) == Answer(verdict, status, text, retry_after=3)
 
 
+SIGN_IN = '<!DOCTYPE html><html><form><input name="csrf" value="pippin"></form></html>'
+WEB_PAGES = [
+    ("text/html; charset=utf-8", SIGN_IN.encode()),
+    ("application/json", SIGN_IN.encode()),
+    (None, b"\r\n  <HTML lang=en>Sign in"),
+    ("text/plain", SIGN_IN.encode("utf-8-sig")),
+    (None, SIGN_IN.encode("utf-16")),
+    (None, b"<!-- portal --><script>location='/login'</script>"),
+    ("application/xml", b'<?xml version="1.0"?>\n<html xmlns="http://www.w3.org/1999/xhtml"/>'),
+    ("application/xhtml+xml", b"<div>Sign in</div>"),
+    ("Text/HTML", b'Please <a href="/login">sign in</a>'),
+    ("text/html", b"<!--" + b"licence " * 4000 + b"--><html>"),
+]
+ACKNOWLEDGEMENTS = [
+    ("text/html", b""),
+    ("text/html; charset=utf-8", b"OK\n"),
+    ("text/html", b'{"stored": "<html> in a description"}'),
+    ("text/plain", b"stored the job <a>"),
+    ("application/xml", b'<?xml version="1.0"?><accepted/>'),
+]
+
+
+def success(content_type, body):
+    label = f"Content-Type: {content_type}\r\n" if content_type else ""
+    return f"HTTP/1.1 200 OK\r\n{label}Content-Length: {len(body)}\r\n\r\n".encode() + body
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"type": kind} for kind in ("openlineage", "marquez", "gravitino", "datahub")),
+        {"type": "datahub", "api": "ingest"},
+    ],
+)
+async def test_a_web_page_is_no_delivery_whatever_its_label(send, settings):
+    for page in WEB_PAGES:
+        async with answering(success(*page)) as url:
+            answer = await send({"url": url, **settings})
+        assert (answer.verdict, answer.status) == (Verdict.UNAVAILABLE, 200), page
+        assert "sign-in page" in answer.detail
+        assert "pippin" not in answer.detail
+
+
+@pytest.mark.parametrize(("content_type", "body"), ACKNOWLEDGEMENTS)
+async def test_an_acknowledgement_is_a_delivery_whatever_its_label(send, content_type, body):
+    async with answering(success(content_type, body)) as url:
+        assert await send({"url": url}) == Answer(Verdict.DELIVERED, 200)
+
+
 async def test_a_redirect_says_where_to(send):
     moved = b"HTTP/1.1 307 X\r\nLocation: /login\xff?state=pippin\r\nContent-Length: 0\r\n\r\n"
     async with answering(moved) as url:
         answer = await send({"url": url})
-    assert (answer.verdict, answer.status) == (Verdict.UNWELL, 307)
+    assert (answer.verdict, answer.status) == (Verdict.UNAVAILABLE, 307)
     assert answer.detail == "redirects to /login?, and the gateway follows no redirect"
 
 
@@ -70,7 +117,7 @@ async def test_a_web_servers_400_about_tls_is_not_the_events_fault(send, backend
     server = await backend()
     words = "No required SSL certificate was sent"
     server.fault = lambda _: web.Response(status=400, text=f"<title>400 {words}</title>")
-    assert (await send(server.target())).verdict is Verdict.UNWELL
+    assert (await send(server.target())).verdict is Verdict.UNAVAILABLE
     echoed = await send(server.target(), f'{{"error": "{words}"}}'.encode())
     assert echoed.verdict is Verdict.BAD_EVENT
 
@@ -86,7 +133,7 @@ async def test_failing_before_the_event_leaves_is_the_targets_fault(send, backen
     with never_connecting() as url:
         answers.append(await send({"url": url, "timeout_seconds": 0.2}))
     assert {(each.verdict, each.status, each.timed_out) for each in answers} == {
-        (Verdict.UNWELL, None, False)
+        (Verdict.UNAVAILABLE, None, False)
     }
     assert len({each.detail for each in answers}) == 4
 

@@ -1,14 +1,15 @@
 """Aspects that describe one entity, made from facets that have been mended."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gateway.events.facets import facet, text
 from gateway.events.memo import Memo
-from gateway.events.model import Event
+from gateway.events.model import Dataset, Event
+from gateway.targets.conform.shapes import as_text
+from gateway.targets.datahub.tags_and_owners import tags_by_column
 from gateway.targets.datahub.urns import platform_urn
-from gateway.targets.shapes import as_text
 
 # By facet, the keys that become custom properties, under the names that the endpoint gives them.
 _PROPERTIES = {
@@ -54,10 +55,13 @@ def info(event: Event, name: str, airflow_part: str) -> dict[str, Any]:
         if (found := facet(run, facet_name)) and found.get(key):
             properties.update(_leaves(found[key]))
     custom = {key: as_text(value) for key, value in properties.items() if value is not None}
-    described = {"name": name, "customProperties": custom}
-    if description := text(facet(event["job"], "documentation"), "description"):
-        described["description"] = description
-    return described
+    return {"name": name, "customProperties": custom}
+
+
+def documentation(holder: dict[str, Any]) -> dict[str, str]:
+    """What people write in DataHub is kept in another aspect, and is shown in place of this."""
+    description = text(facet(holder, "documentation"), "description")
+    return {"description": description} if description.strip() else {}
 
 
 def run_status(event_type: str | None, millis: int) -> dict[str, Any] | None:
@@ -69,28 +73,38 @@ def run_status(event_type: str | None, millis: int) -> dict[str, Any] | None:
     return None
 
 
-def schema_metadata(platform: str, fields: list[dict[str, Any]]) -> dict[str, Any]:
-    by_path: dict[str, dict[str, Any]] = {}
-    _add_fields(by_path, "", fields)
+def schema_metadata(platform: str, fields: list[Any]) -> dict[str, Any]:
     return {
         "schemaName": "",
         "platform": platform_urn(platform),
         "version": 0,
         "hash": "",
         "platformSchema": {"com.linkedin.schema.OtherSchema": {"rawSchema": ""}},
-        "fields": list(by_path.values()),
+        "fields": fields,
     }
 
 
-def _add_fields(by_path: dict[str, Any], prefix: str, fields: list[dict[str, Any]]) -> None:
-    for field in fields:
-        path, native = prefix + field["name"], field.get("type") or ""
+def schema_fields(dataset: Dataset, fold: Callable[[str], str] | None) -> Iterator[dict[str, Any]]:
+    """`fold` changes the letter case of the columns' names."""
+    tags, seen = tags_by_column(dataset), set()
+    for sent, field in _by_path("", dataset["facets"]["schema"]["fields"]):
+        if (path := fold(sent) if fold else sent) in seen:
+            continue
+        seen.add(path)
+        native = field.get("type") or ""
         entry = {"fieldPath": path, "nativeDataType": native, "type": _types[native]}
         if description := field.get("description"):
             entry["description"] = description
-        by_path.setdefault(path, entry)
+        if sent in tags:
+            entry["globalTags"] = {"tags": tags[sent]}
+        yield entry
+
+
+def _by_path(prefix: str, fields: list[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for field in fields:
+        yield (path := prefix + field["name"]), field
         if (nested := field.get("fields")) and len(path) <= _LONGEST_PREFIX:
-            _add_fields(by_path, f"{path}.", nested)
+            yield from _by_path(f"{path}.", nested)
 
 
 def _type_of(native: str) -> dict[str, Any]:

@@ -6,22 +6,30 @@ event can ask for any URN's platform and name by using them as the identifier.
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from gateway.config.datahub import DataHubTarget, Platform
 from gateway.config.rewrite import Rewrite
 from gateway.config.shaping import compile_regex
-from gateway.events.facets import facets_of
-from gateway.events.identifiers import Changes, Dataset, Identifier, rename_datasets
+from gateway.events.datasets import Changes, rename_datasets
+from gateway.events.facets import (
+    facet,
+    objects,
+    with_datasets,
+    with_facet,
+    without_facet,
+)
+from gateway.events.identifiers import Identifier, identifier_of, is_named
 from gateway.events.memo import Memo
-from gateway.events.model import Event
+from gateway.events.model import Dataset, Event, datasets
+from gateway.targets.conform.java import is_uri
+from gateway.targets.conform.spec import count
+from gateway.targets.datahub import connectors
 from gateway.targets.datahub.columns import lineage_by_column
-from gateway.targets.datahub.urns import legal_dataset
-from gateway.targets.java import is_uri
+from gateway.targets.datahub.config import DataHubTarget, Platform
+from gateway.targets.datahub.urns import dataset_urn, legal_dataset
 from gateway.targets.reasons import Edit
-from gateway.targets.spec import count, identifier_of
 
 _STORES = {
     **dict.fromkeys(("s3", "s3a", "s3n"), "s3"),
@@ -33,114 +41,166 @@ _STORES = {
 _PLATFORMS = {"awsathena": "athena", "sqlserver": "mssql"}
 _ROOTED_PATHS = ("hdfs", "viewfs", "webhdfs")
 _GRAVITINO_NAME = re.compile(r"([^.:/]+)(\.|://|:|/)(.*)", re.S)
+_Trim = Callable[[str], str]
+_CASES: dict[str, Callable[[str], str]] = {"keep": str, "lower": str.lower, "upper": str.upper}
 
 
-class _Name(Struct, frozen=True, gc=False):
+class _UrnName(Struct, frozen=True, gc=False):
     wanted: Identifier
     """The platform and name that the URN is to have."""
     as_sent: bool
     """Whether the endpoint comes to the same from the identifier as it is."""
+    is_part: bool = False
+    """Whether the identifier is that of one partition or shard of the dataset."""
 
 
-_Links = tuple[dict[Identifier, _Name], dict[int, _Name]]
-"""The linked tables, by their paths' platform and name, and by their datasets' `id`."""
+class _LinkedTables(Struct, frozen=True):
+    by_path: dict[Identifier, _UrnName]
+    """By the platform and name of the path that links to the table."""
+    by_position: dict[int, _UrnName]
+    """By the place of that path among the event's own datasets."""
 
 
 class DatasetNames:
     def __init__(self, target: DataHubTarget, rewrite: Rewrite | None) -> None:
         self._metalake = rewrite.metalake if rewrite else None
+        self._schema_separator = rewrite.schema_separator if rewrite else "."
         self._env = target.dataset_env
         self._instance = target.common_dataset_platform_instance
+        self._as_connectors = target.dataset_urns == "connectors"
         self._platforms = {
             catalog: Platform(platform=entry) if isinstance(entry, str) else entry
             for catalog, entry in target.platforms.items()
         }
         pattern = target.file_partition_regexp_pattern
         self._partition = compile_regex(f"(?:{pattern})$") if pattern else None
-        self._names: Memo[Identifier, _Name] = Memo(self._name)
+        self._names: Memo[Identifier, _UrnName] = Memo(self._name)
 
-    def spell_out(self, event: Event, own: list[Dataset]) -> None:
+    def name_of(self, dataset: Dataset) -> Identifier:
+        """Return the platform and name in the dataset's URN."""
+        return self._names[self._table_of(dataset) or identifier_of(dataset)].wanted
+
+    def own_names(self, event: Event) -> Iterator[tuple[Identifier, str, str]]:
+        """For each of the event's own datasets: what the endpoint is sent, platform and URN."""
+        _, tables = self._follow_links(event, Counter())
+        for position, identifier in enumerate(map(identifier_of, datasets(event))):
+            name = self._own_name(tables, position, identifier)
+            sent = identifier if name.as_sent else name.wanted
+            yield sent, name.wanted[0], dataset_urn(*name.wanted, self._env)
+
+    def is_part(self, dataset: Dataset) -> bool:
+        """Whether the dataset is only one partition or shard of what its URN names."""
+        return self._names[identifier_of(dataset)].is_part
+
+    def rename_all(self, event: Event) -> Event:
         """Give every dataset and reference its URN's platform and name."""
-        self._rename(event, *self._follow_links(own, Counter()), always=True)
+        return self._rename(*self._follow_links(event, Counter()), always=True)[0]
 
-    def steer(self, event: Event, own: list[Dataset], edits: Counter[str]) -> None:
+    def rename_misread(self, event: Event, edits: Counter[str]) -> Event:
         """Rename only the datasets that the endpoint would misname, drop or fail on."""
-        tables, linked = self._follow_links(own, edits)
-        if tables or not all(self._names[each].as_sent for each in _read_by_datahub(own)):
-            changes = self._rename(event, tables, linked, always=False)
+        event, tables = self._follow_links(event, edits)
+        if tables.by_path or not all(self._names[each].as_sent for each in _read_by_datahub(event)):
+            event, changes = self._rename(event, tables, always=False)
             count(edits, Edit.DATASET_NAME_ADAPTED, changes.renamed or changes.references)
+        return event
 
-    def _follow_links(self, own: list[Dataset], edits: Counter[str]) -> _Links:
+    def _follow_links(self, event: Event, edits: Counter[str]) -> tuple[Event, _LinkedTables]:
         """Find the tables that datasets are linked to, and remove links that would mislead."""
-        tables, linked = {}, {}
-        for dataset in own:
-            if (link := _table_link(dataset)) is None:
-                continue
-            if dataset["namespace"] == self._metalake:
-                _remove_table_links(dataset, edits)
-                continue
-            path, table = self._names[identifier_of(dataset)], self._names[link]
-            as_sent = path.as_sent and table.as_sent
-            tables[path.wanted] = linked[id(dataset)] = _Name(table.wanted, as_sent)
-            if not as_sent:
-                _remove_table_links(dataset, edits)
-        return tables, linked
+        own, tables = datasets(event), _LinkedTables({}, {})
+        for position, dataset in enumerate(own):
+            as_sent, endpoints_table = False, _endpoints_table(dataset)
+            if (link := self._table_of(dataset)) is not None:
+                path, table = self._names[identifier_of(dataset)], self._names[link]
+                as_sent = path.as_sent and table.as_sent and link == endpoints_table
+                linked = _UrnName(table.wanted, as_sent)
+                tables.by_path[path.wanted] = tables.by_position[position] = linked
+            if endpoints_table and not as_sent:
+                own[position] = _without_table_links(dataset)
+                edits[Edit.SYMLINK_REMOVED] += 1
+        return with_datasets(event, own), tables
+
+    def _table_of(self, dataset: Dataset) -> Identifier | None:
+        """Return the platform and name that a dataset's facets give it in place of its own."""
+        if dataset["namespace"] == self._metalake:
+            return None
+        if self._as_connectors:
+            return connectors.linked_table(dataset, _last_table_link(dataset))
+        return _endpoints_table(dataset)
 
     def _rename(
-        self,
-        event: Event,
-        tables: dict[Identifier, _Name],
-        linked: dict[int, _Name],
-        *,
-        always: bool,
-    ) -> Changes:
+        self, event: Event, tables: _LinkedTables, *, always: bool
+    ) -> tuple[Event, Changes]:
         """As in DataHub, a path that one dataset links to a table is that table throughout."""
 
         def rename_reference(namespace: str, name: str) -> Identifier:
             path = self._names[namespace, name]
-            table = tables.get(path.wanted, path)
+            table = tables.by_path.get(path.wanted, path)
             stays = path.as_sent and table.as_sent and not always
             return (namespace, name) if stays else table.wanted
 
-        def rename_own(dataset: Dataset) -> Identifier:
-            identifier = identifier_of(dataset)
-            name = linked.get(id(dataset)) or self._names[identifier]
-            # DataHub learns of a link only once it has passed that dataset, so say it outright.
-            if id(dataset) not in linked and name.wanted in tables:
-                return tables[name.wanted].wanted
+        def rename_own(position: int, identifier: Identifier) -> Identifier:
+            name = self._own_name(tables, position, identifier)
             return identifier if name.as_sent and not always else name.wanted
 
-        return rename_datasets(event, rename_reference, rename_own)
+        own = enumerate(map(identifier_of, datasets(event)))
+        return rename_datasets(event, rename_reference, [rename_own(*each) for each in own])
 
-    def _name(self, identifier: Identifier) -> _Name:
-        namespace, name = identifier
-        if namespace == self._metalake:
-            platform, name, instance = self._name_in_metalake(namespace, name)
-        else:
-            platform, name = _converted(namespace, name, self._without_partition)
-            instance = self._instance
+    def _own_name(self, tables: _LinkedTables, position: int, identifier: Identifier) -> _UrnName:
+        name = tables.by_position.get(position) or self._names[identifier]
+        # DataHub learns of a link only once it has passed that dataset, so say it outright.
+        if position not in tables.by_position and name.wanted in tables.by_path:
+            return _UrnName(tables.by_path[name.wanted].wanted, as_sent=False)
+        return name
+
+    def _name(self, identifier: Identifier) -> _UrnName:
+        platform, name, instance = self._place(*identifier, self._without_partition)
+        is_part = bool(self._partition) and name != self._place(*identifier, _untrimmed)[1]
+        if self._as_connectors and platform == "bigquery":
+            shard, name = name, connectors.without_shard(name)
+            is_part = name != shard
         wanted = legal_dataset(platform, f"{instance}.{name}" if instance else name, self._env)
-        parses = "://" not in namespace or _is_absolute(_joined(*identifier))
-        return _Name(wanted, parses and wanted == _converted(*identifier, lambda path: path))
+        parses = "://" not in identifier[0] or _is_absolute(_joined(*identifier))
+        return _UrnName(wanted, parses and wanted == _converted(*identifier, _untrimmed), is_part)
 
-    def _name_in_metalake(self, metalake: str, name: str) -> tuple[str, str, str | None]:
+    def _place(self, namespace: str, name: str, trim: _Trim) -> tuple[str, str, str | None]:
         """Return the platform, the name and the platform instance."""
+        if namespace == self._metalake:
+            return self._place_in_metalake(namespace, name, trim)
+        if self._as_connectors and connectors.is_known(known := connectors.platform_of(namespace)):
+            return known, connectors.table_name(known, name), self._instance
+        return *_converted(namespace, name, trim), self._instance
+
+    def _place_in_metalake(
+        self, metalake: str, name: str, trim: _Trim
+    ) -> tuple[str, str, str | None]:
         if (parts := _GRAVITINO_NAME.fullmatch(name)) is None:
             return metalake, name, self._instance
         head, separator, rest = parts.groups()
-        if (entry := self._platforms.get(head)) is None:
+        entry = self._platforms.get(head)
+        if entry is None and self._as_connectors and separator != ".":
+            entry = _platform_of_scheme(name)
+        if entry is None:
             is_path = separator != "." and head in _STORES
-            return metalake, self._without_partition(name) if is_path else name, self._instance
+            return metalake, trim(name) if is_path else name, self._instance
         if separator == ".":
             # Gravitino files every topic under the schema `default`; Kafka has no schemas.
             name = rest.removeprefix("default.") if entry.platform == "kafka" else rest
-            name = f"{entry.database}.{name}" if entry.database else name
+            if self._as_connectors and entry.platform == "iceberg":
+                name = name.replace(self._schema_separator, ".")
         elif separator == "://":
             authority, slash, path = rest.partition("/")
             path = slash + path if head in _ROOTED_PATHS else path
-            name = _converted(f"{head}://{authority}", path, self._without_partition)[1]
+            name = _converted(f"{head}://{authority}", path, trim)[1]
+        elif self._as_connectors and separator == ":" and connectors.is_known(entry.platform):
+            # The namespace, an ARN or a JDBC URL, ends at the first slash after its server.
+            name = rest.rpartition("://")[2].partition("/")[2] or rest
         else:
-            name = _converted(head, rest, self._without_partition)[1]
+            name = _converted(head, rest, trim)[1]
+        if self._as_connectors:
+            name = connectors.table_name(entry.platform, name, keep_case=entry.case is not None)
+        if entry.database and separator == ".":
+            name = f"{entry.database}.{name}"
+        name = _CASES[entry.case or "keep"](name)
         return entry.platform, name, entry.platform_instance or self._instance
 
     def _without_partition(self, path: str) -> str:
@@ -151,7 +211,20 @@ class DatasetNames:
         return trimmed if trimmed and ("://" in trimmed) == ("://" in path) else path
 
 
-def _read_by_datahub(own: list[Dataset]) -> set[Identifier]:
+def _untrimmed(path: str) -> str:
+    return path
+
+
+def _platform_of_scheme(unresolved: str) -> Platform | None:
+    """Return the connector's platform for a name that still starts with its old namespace."""
+    namespace = unresolved.partition("/")[0]
+    platform = _STORES.get(namespace.partition(":")[0]) or connectors.platform_of(namespace)
+    is_known = platform in _STORES.values() or connectors.is_known(platform)
+    return Platform(platform=platform) if is_known else None
+
+
+def _read_by_datahub(event: Event) -> set[Identifier]:
+    own = datasets(event)
     found = set(map(identifier_of, own))
     for dataset in own:
         for column in lineage_by_column(dataset).values():
@@ -159,7 +232,7 @@ def _read_by_datahub(own: list[Dataset]) -> set[Identifier]:
     return found
 
 
-def _converted(namespace: str, name: str, trim: Callable[[str], str]) -> Identifier:
+def _converted(namespace: str, name: str, trim: _Trim) -> Identifier:
     """Return the platform and name by the endpoint's rules, had it no trouble with characters."""
     if "://" not in namespace:
         return namespace, trim(name) if namespace in _STORES else name
@@ -181,24 +254,25 @@ def _is_absolute(uri: str) -> bool:
     return is_uri(uri) and re.match(r"[A-Za-z][A-Za-z0-9+.-]*:", uri) is not None
 
 
-def _table_link(dataset: Dataset) -> Identifier | None:
-    """Return the platform and name that the last TABLE symlink gives a dataset in DataHub."""
-    if (symlinks := facets_of(dataset).get("symlinks")) is None:
-        return None
-    for link in reversed(symlinks["identifiers"]):
-        if link["type"] == "TABLE":
-            is_glue = link["namespace"].startswith(("aws:glue:", "arn:aws:glue:"))
-            name = link["name"]
-            if name.startswith("table/"):
-                name = name.removeprefix("table/").replace("/", ".")
-            return "glue" if is_glue else "hive", name
+def _last_table_link(dataset: Dataset) -> Identifier | None:
+    for link in reversed(objects((facet(dataset, "symlinks") or {}).get("identifiers"))):
+        if link.get("type") == "TABLE" and is_named(link):
+            return identifier_of(link)
     return None
 
 
-def _remove_table_links(dataset: Dataset, edits: Counter[str]) -> None:
+def _endpoints_table(dataset: Dataset) -> Identifier | None:
+    """Return the platform and name that the last TABLE symlink gives a dataset in the endpoint."""
+    if (link := _last_table_link(dataset)) is None:
+        return None
+    namespace, name = link
+    if name.startswith("table/"):
+        name = name.removeprefix("table/").replace("/", ".")
+    return "glue" if namespace.startswith(("aws:glue:", "arn:aws:glue:")) else "hive", name
+
+
+def _without_table_links(dataset: Dataset) -> Dataset:
     symlinks = dataset["facets"]["symlinks"]
     if others := [link for link in symlinks["identifiers"] if link["type"] != "TABLE"]:
-        dataset["facets"]["symlinks"] = {**symlinks, "identifiers": others}
-    else:
-        del dataset["facets"]["symlinks"]
-    edits[Edit.SYMLINK_REMOVED] += 1
+        return with_facet(dataset, "symlinks", {**symlinks, "identifiers": others})
+    return without_facet(dataset, "symlinks")

@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from gateway.targets.datahub.urns import legal_part
-from gateway.targets.mending import FacetRules
-from gateway.targets.shapes import (
+from gateway.events.identifiers import is_named
+from gateway.targets.conform.mending import FacetRules
+from gateway.targets.conform.shapes import (
     BOOLEAN,
     INTEGER,
     NAME,
@@ -26,6 +26,7 @@ from gateway.targets.shapes import (
     string,
     unchecked,
 )
+from gateway.targets.datahub.urns import legal_part
 
 _UUID_PATTERN = r"\A[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z"
 
@@ -115,9 +116,11 @@ _READ: dict[str, dict[str, Shape]] = {
 
 _UUID = string(lambda it: it if re.match(_UUID_PATTERN, it) else None, pattern=_UUID_PATTERN)
 _RUN = record(runId=_UUID)
-_JOB = record(namespace=Required(TEXT), name=Required(TEXT))
+_IDENTIFIER = record(namespace=Required(TEXT), name=Required(TEXT))
 _DEPENDENCIES = array(
-    _texts("dependency_type", "sequence_trigger_rule", "status_trigger_rule", job=_JOB, run=_RUN)
+    _texts(
+        "dependency_type", "sequence_trigger_rule", "status_trigger_rule", job=_IDENTIFIER, run=_RUN
+    )
 )
 _TAGS = record(tags=array(_texts("key", "value", "source", "field")))
 _OWNERSHIP = record(owners=Required(array(_texts("type", name=Required(NAME)))))
@@ -145,11 +148,14 @@ _NODE: dict[str, Shape | Required] = {
 }
 _NODES = array(_texts("field", transformations=_TRANSFORMATIONS, **_NODE))
 _LINEAGE = {"inputs": _NODES, "fields": mapping(TEXT, record(inputs=_NODES))}
+_STATE_CHANGE = one_of("ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE")
 _COUNTERS = mapping(TEXT, NUMBER)
 
 _PARSED: dict[str, dict[str, Shape]] = {
     "run": {
-        "parent": record(run=_RUN, job=Required(_JOB), root=record(run=_RUN, job=_JOB)),
+        "parent": record(
+            run=_RUN, job=Required(_IDENTIFIER), root=record(run=_RUN, job=_IDENTIFIER)
+        ),
         "nominalTime": record(nominalStartTime=TIME, nominalEndTime=TIME),
         "errorMessage": _texts("message", "programmingLanguage", "stackTrace"),
         "externalQuery": _texts("externalQueryId", "source"),
@@ -200,9 +206,7 @@ _PARSED: dict[str, dict[str, Shape]] = {
         "documentation": _texts("description", "contentType"),
         "hierarchy": record(hierarchy=array(_texts("type", "name"))),
         "lifecycleStateChange": record(
-            lifecycleStateChange=one_of(
-                "ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"
-            ),
+            lifecycleStateChange=_STATE_CHANGE,
             previousIdentifier=_texts("namespace", "name"),
         ),
         "lineage": record(**_LINEAGE),
@@ -241,7 +245,43 @@ _PARSED: dict[str, dict[str, Shape]] = {
     },
 }
 
-INGEST_FACETS = FacetRules(_READ)
+
+def _node(**keys: Shape) -> Shape:
+    """A dataset or a job. Only a job may go without a name, and then is the event's own."""
+    kind = Required(one_of("DATASET", "JOB"))
+    node = _texts("namespace", "name", type=kind, **keys)
+    named = record(namespace=Required(TEXT), name=Required(TEXT), type=kind, **keys)
+
+    def mend(value: Any) -> Any:
+        mended = node.mend(value)
+        return mended if mended and (mended["type"] == "JOB" or is_named(mended)) else None
+
+    return Shape(named.type, mend)
+
+
+_SOURCES = array(_node(field=TEXT, transformations=_TRANSFORMATIONS))
+_FED_BY = {"inputs": _SOURCES, "fields": mapping(NAME, record(inputs=_SOURCES))}
+_ENTRY = _node(**_FED_BY)
+_DESCRIBING = {
+    "documentation": _texts("description"),
+    "ownership": _OWNERSHIP,
+    "tags": record(tags=Required(array(_texts("value", "field", key=Required(NAME))))),
+}
+
+INGEST_FACETS = FacetRules(
+    {
+        "run": _READ["run"],
+        "job": _DESCRIBING | _READ["job"] | {"lineage": record(entries=Required(array(_ENTRY)))},
+        "facets": _DESCRIBING
+        | _READ["facets"]
+        | {
+            "lineage": record(**_FED_BY),
+            "lifecycleStateChange": record(
+                lifecycleStateChange=_STATE_CHANGE, previousIdentifier=_IDENTIFIER
+            ),
+        },
+    }
+)
 ENDPOINT_FACETS = FacetRules(
     {group: shapes | _READ.get(group, {}) for group, shapes in _PARSED.items()}, parses_all=True
 )

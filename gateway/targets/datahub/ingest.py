@@ -1,133 +1,142 @@
 """`api: ingest`: converts each event to aspects, so that no setting depends on the server's."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from gateway.config.datahub import DEFAULT_ENV, DataHubTarget
 from gateway.config.rewrite import Rewrite
 from gateway.events.facets import facet, text
-from gateway.events.identifiers import SIDES, Dataset, Identifier, datasets
+from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.memo import Memo
-from gateway.events.model import Event, kind_of
+from gateway.events.model import Dataset, Event, datasets, kind_of
+from gateway.events.sent_name import SentName
 from gateway.events.verdicts import Skip, Unfit
-from gateway.targets.answers import classify_status
-from gateway.targets.datahub import endpoint
-from gateway.targets.datahub.aspects import audit_stamp, info, run_status, schema_metadata
-from gateway.targets.datahub.columns import escape_lineage
+from gateway.targets.conform.java import as_time
+from gateway.targets.conform.mending import mend_top_level
+from gateway.targets.conform.spec import count
+from gateway.targets.datahub import lifecycle
+from gateway.targets.datahub.aspects import audit_stamp, documentation, info, run_status
+from gateway.targets.datahub.columns import needs_escapes
+from gateway.targets.datahub.config import DEFAULT_ENV, DataHubTarget
 from gateway.targets.datahub.datasets import DatasetNames
+from gateway.targets.datahub.edges import Graph
+from gateway.targets.datahub.endpoint import PATH as ENDPOINT_PATH
 from gateway.targets.datahub.facets import INGEST_FACETS, dag_tags
-from gateway.targets.datahub.lineage import column_lineage, dataset_lineage, job_lineage, urn_of
+from gateway.targets.datahub.lineage import LineageWriter
+from gateway.targets.datahub.materializing import materialize
 from gateway.targets.datahub.orchestrator import orchestrator_of
-from gateway.targets.datahub.proposals import Proposal, batches, patch, upsert
+from gateway.targets.datahub.proposals import Proposal, batches, set_fields, upsert
+from gateway.targets.datahub.sizes import SizeLimit, without_overlong_lists
+from gateway.targets.datahub.tags_and_owners import add_tags, tags_and_owners
 from gateway.targets.datahub.urns import flow_urn, job_urn, legal_job, platform_urn
-from gateway.targets.java import as_time
-from gateway.targets.mending import mend_envelope
-from gateway.targets.protocol import Verdict
-from gateway.targets.reasons import SkipReason
-from gateway.targets.urls import endpoint_url, without_path
+from gateway.targets.http.adapter import HttpAdapter
+from gateway.targets.http.urls import endpoint_url, without_path
+from gateway.targets.reasons import Edit, SkipReason
 
-_PRESENT = {"removed": False}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class IngestAdapter:
+class IngestAdapter(HttpAdapter):
     def __init__(self, target: DataHubTarget, rewrite: Rewrite | None) -> None:
-        base = without_path(target.url, endpoint.PATH)
-        self.url = endpoint_url(base, "/aspects?action=ingestProposalBatch")
-        self.headers: Mapping[str, str] = {"X-RestLi-Protocol-Version": "2.0.0"}
+        base = without_path(target.url, ENDPOINT_PATH)
+        super().__init__(target, endpoint_url(base, "/aspects?action=ingestProposalBatch"))
+        self.headers = {"X-RestLi-Protocol-Version": "2.0.0"}
         self._target = target
-        self._env = target.dataset_env
         # A server whose env is set makes it the cluster, and a change of api must keep the URNs.
         server_cluster = None if target.server_env == DEFAULT_ENV else target.server_env.lower()
         self._cluster = target.cluster or server_cluster
         self._datasets = DatasetNames(target, rewrite)
         self._jobs: Memo[tuple[str, str, str], Identifier] = Memo(lambda key: legal_job(*key))
 
+    def name_of(self, dataset: Dataset) -> Identifier:
+        return self._datasets.name_of(dataset)
+
+    def sent_datasets(self, event: Event) -> list[SentName | None]:
+        names = self._datasets.own_names(INGEST_FACETS.apply(event, Counter()))
+        return [SentName(platform, urn, urn) for _, platform, urn in names]
+
+    def sent_job(self, event: Event) -> SentName:
+        orchestrator = self._target.orchestrator or orchestrator_of(event)
+        namespace, name = identifier_of(event["job"])
+        urn = job_urn(orchestrator, *self._jobs[orchestrator, self._cluster or namespace, name])
+        return SentName(orchestrator, urn, urn)
+
     def adapt(self, event: Event, edits: Counter[str]) -> list[Any]:
         kind = kind_of(event)
         if kind == "dataset" and not self._target.materialize_dataset:
             raise Skip(SkipReason.UNSUPPORTED_KIND, "a DatasetEvent needs materialize_dataset")
-        mend_envelope(event, edits)
-        own = datasets(event)
-        INGEST_FACETS.apply(event, own, edits)
-        self._datasets.spell_out(event, own)
-        own = datasets(event)
-        for dataset in own:
-            escape_lineage(dataset, edits)
-        stamp = audit_stamp(_millis(event["eventTime"]))
-        proposals = list(self._materialize(own)) if self._target.materialize_dataset else []
-        if kind != "dataset":
-            proposals += self._describe_job(event, own, stamp)
-        elif self._target.capture_column_level_lineage:
-            use_patch = self._target.use_patch
-            proposals += dataset_lineage(event["dataset"], self._env, stamp, use_patch=use_patch)
-        return batches(proposals)
+        event = mend_top_level(event, edits)
+        event = INGEST_FACETS.apply(without_overlong_lists(event, edits), edits)
+        event = self._datasets.rename_all(lifecycle.without_partial_drops(event, self._datasets))
+        count(edits, Edit.FACET_MENDED, sum(map(needs_escapes, datasets(event))))
+        return list(batches(self._proposals(event, edits)))
 
-    def classify(self, status: int, body: bytes) -> Verdict:
-        return classify_status(status)
+    def _proposals(self, event: Event, edits: Counter[str]) -> Iterator[Proposal]:
+        stamp, graph, limit = audit_stamp(_millis(event["eventTime"])), Graph(event), SizeLimit()
+        writer = LineageWriter(self._target, stamp, limit, edits)
+        is_dataset_event = kind_of(event) == "dataset"
+        # Lineage comes first, and so has the first claim on the size limit.
+        if not is_dataset_event:
+            yield from self._describe_jobs(event, graph, writer, stamp, limit, edits)
+        if self._target.materialize_dataset:
+            replaces = is_dataset_event and not self._target.use_patch
+            for dataset, edges in graph.datasets.items():
+                yield from writer.of_dataset(dataset, edges, replaces=replaces)
+            yield from materialize(event, graph, self._target, limit, edits)
 
-    def _materialize(self, own: list[Dataset]) -> Iterator[Proposal]:
-        # Outputs come last, so a dataset that is read and written gets the schema it ends with.
-        by_urn = {urn_of(dataset, self._env): dataset for dataset in own}
-        schemas = {
-            urn_of(dataset, self._env): schema["fields"]
-            for dataset in own
-            if self._target.include_schema_metadata and (schema := facet(dataset, "schema"))
-        }
-        for urn, dataset in by_urn.items():
-            platform = dataset["namespace"]
-            key = {"platform": platform_urn(platform), "name": dataset["name"], "origin": self._env}
-            yield upsert(urn, "datasetKey", key)
-            yield upsert(urn, "status", _PRESENT)
-            if fields := schemas.get(urn):
-                yield upsert(urn, "schemaMetadata", schema_metadata(platform, fields))
-
-    def _describe_job(
-        self, event: Event, own: list[Dataset], stamp: dict[str, Any]
+    def _describe_jobs(
+        self,
+        event: Event,
+        graph: Graph,
+        writer: LineageWriter,
+        stamp: dict[str, Any],
+        limit: SizeLimit,
+        edits: Counter[str],
     ) -> Iterator[Proposal]:
+        # A reference to another job does not tell its orchestrator, so it gets this one's.
         orchestrator = self._target.orchestrator or orchestrator_of(event)
-        cluster, name = self._jobs[
-            orchestrator, self._cluster or event["job"]["namespace"], event["job"]["name"]
-        ]
-        flow, job = flow_urn(orchestrator, cluster, name), job_urn(orchestrator, cluster, name)
+
+        def urn_parts(job: Identifier) -> tuple[str, str, str]:
+            return orchestrator, *self._jobs[orchestrator, self._cluster or job[0], job[1]]
+
+        own = urn_parts(identifier_of(event["job"]))
+        flow, job = flow_urn(*own), job_urn(*own)
         yield from self._describe(event, flow, job, orchestrator)
-        inputs, outputs = (
-            list(dict.fromkeys(urn_of(dataset, self._env) for dataset in event.get(side) or ()))
-            for side in SIDES
-        )
-        if inputs or outputs:
-            captured = own if self._target.capture_column_level_lineage else []
-            columns = column_lineage(captured, self._env)
-            use_patch = self._target.use_patch
-            yield job_lineage(job, (inputs, outputs), columns, stamp, use_patch=use_patch)
+        for other, edges in graph.jobs.items():
+            urn = job_urn(*urn_parts(other)) if other else job
+            if urn != job:
+                yield lifecycle.status(urn)
+            upstream = [job_urn(*urn_parts(each)) for each in edges.upstream_jobs]
+            replaces = other is None and not self._target.use_patch
+            yield from writer.of_job(urn, edges, upstream, replaces=replaces)
         if kind_of(event) == "run":
+            inputs, outputs = map(writer.urns, (graph.jobs[None].inputs, graph.jobs[None].outputs))
             yield from _describe_run(event, job, inputs, outputs, stamp)
+        dag = (facet(event.get("run"), "airflow") or {}).get("dag") or {}
+        yield from add_tags(flow, sorted(set(dag_tags(dag.get("tags")))), limit, edits)
+        yield from tags_and_owners(job, event["job"], limit, edits)
 
     def _describe(self, event: Event, flow: str, job: str, orchestrator: str) -> Iterator[Proposal]:
         name = event["job"]["name"]
         flow_name, _, task = name.partition(".")
-        yield upsert(flow, "dataFlowInfo", info(event, flow_name or name, "dag"))
-        job_info = info(event, task or name, "task")
+        described = documentation(event["job"])
+        flow_info = info(event, flow_name or name, "dag") | ({} if task else described)
+        job_info: dict[str, Any] = info(event, task or name, "task") | described
         if query := text(facet(event["job"], "sql"), "query"):
             job_info["customProperties"]["sql"] = query
         job_info |= {"type": {"string": orchestrator}, "flowUrn": flow}
-        yield upsert(job, "dataJobInfo", job_info)
+        # Patches, so that an event without a description leaves the one that is there.
+        yield set_fields(flow, "dataFlowInfo", flow_info)
+        yield set_fields(job, "dataJobInfo", job_info)
         for urn in (flow, job):
-            yield upsert(urn, "status", _PRESENT)
+            yield lifecycle.status(urn)
             if self._cluster:
                 platform = platform_urn(orchestrator)
                 instance = f"urn:li:dataPlatformInstance:({platform},{self._cluster})"
                 yield upsert(
                     urn, "dataPlatformInstance", {"platform": platform, "instance": instance}
                 )
-        dag = (facet(event.get("run"), "airflow") or {}).get("dag") or {}
-        if tags := [{"tag": f"urn:li:tag:{tag}"} for tag in sorted(set(dag_tags(dag.get("tags"))))]:
-            if self._target.use_patch:
-                yield patch(flow, "globalTags", [(("tags", tag["tag"]), tag) for tag in tags])
-            else:
-                yield upsert(flow, "globalTags", {"tags": tags})
 
 
 def _describe_run(

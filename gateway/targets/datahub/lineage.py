@@ -1,85 +1,109 @@
-"""Table and column lineage as proposals, from datasets that carry their URN's platform and name."""
+"""Table and column lineage as proposals."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gateway.events.identifiers import Dataset
-from gateway.targets.datahub.columns import lineage_by_column
-from gateway.targets.datahub.proposals import Proposal, patch, upsert
+from gateway.events.identifiers import Identifier, identifier_of
+from gateway.targets.datahub.columns import legal_column
+from gateway.targets.datahub.config import DataHubTarget
+from gateway.targets.datahub.connectors import column_case
+from gateway.targets.datahub.edges import Columns, Edges
+from gateway.targets.datahub.proposals import Proposal, add, patch, upsert
+from gateway.targets.datahub.sizes import SizeLimit
 from gateway.targets.datahub.urns import dataset_urn, field_urn
-
-Column = dict[str, Any]
-"""A FineGrainedLineage: one column and those it is made from."""
+from gateway.targets.reasons import Edit
 
 # What DataHub's own converter gives to lineage from OpenLineage.
 _CONFIDENCE = 0.5
 
 
-def urn_of(dataset: Dataset, env: str) -> str:
-    return dataset_urn(dataset["namespace"], dataset["name"], env)
+class LineageWriter:
+    """For one event. Unless it `replaces` an entity's lineage, it adds to it."""
 
+    def __init__(
+        self, target: DataHubTarget, stamp: dict[str, Any], limit: SizeLimit, edits: Counter[str]
+    ) -> None:
+        self._target = target
+        self._env = target.dataset_env
+        self._folds_columns = target.dataset_urns == "connectors"
+        self._stamp = stamp
+        self._limit = limit
+        self._edits = edits
 
-def column_lineage(own: list[Dataset], env: str) -> list[Column]:
-    columns = []
-    for dataset in own:
-        urn = urn_of(dataset, env)
-        for name, sources in _sources_by_column(dataset):
-            upstreams = {field_urn(urn_of(each, env), each["field"]) for each in sources}
-            columns.append(
-                {
-                    "upstreamType": "FIELD_SET",
-                    "upstreams": sorted(upstreams),
-                    "downstreamType": "FIELD_SET",
-                    "downstreams": [field_urn(urn, name)],
-                    "transformOperation": _operation(sources),
-                    "confidenceScore": _CONFIDENCE,
-                }
-            )
-    return columns
+    def of_job(
+        self, job: str, edges: Edges, upstream_jobs: list[str], *, replaces: bool
+    ) -> Iterator[Proposal]:
+        sides = {
+            "inputDatasetEdges": self.urns(edges.inputs),
+            "outputDatasetEdges": self.urns(edges.outputs),
+        } | ({"inputDatajobEdges": upstream_jobs} if upstream_jobs else {})
+        if not any(sides.values()):
+            return
+        # Both sides live in one aspect, so only a patch can leave an empty side untouched.
+        replaces = replaces and all(sides.values())
+        columns = self._columns(edges.columns, as_patch=not replaces)
+        if replaces:
+            aspect = {key: [*map(self._edge, urns)] for key, urns in sides.items()}
+            deprecated: dict[str, Any] = {"inputDatasets": [], "outputDatasets": []}
+            aspect |= deprecated | {"fineGrainedLineages": columns}
+            yield upsert(job, "dataJobInputOutput", aspect)
+        else:
+            added = [add((key, urn), self._edge(urn)) for key in sides for urn in sides[key]]
+            yield patch(job, "dataJobInputOutput", added + columns)
 
+    def of_dataset(
+        self, dataset: Identifier, edges: Edges, *, replaces: bool
+    ) -> Iterator[Proposal]:
+        sources = set(edges.inputs)
+        if self._target.capture_column_level_lineage:
+            sources.update(identifier_of(it) for each in edges.columns.values() for it in each)
+        if not sources:
+            return
+        urn = dataset_urn(*dataset, self._env)
+        upstreams: list[dict[str, Any]] = [
+            {"dataset": it, "type": "TRANSFORMED", "auditStamp": self._stamp}
+            for it in sorted(self.urns(sources))
+        ]
+        columns = self._columns(edges.columns, as_patch=not replaces)
+        if replaces:
+            aspect = {"upstreams": upstreams, "fineGrainedLineages": columns}
+            yield upsert(urn, "upstreamLineage", aspect)
+        else:
+            added = [add(("upstreams", each["dataset"]), each) for each in upstreams]
+            yield patch(urn, "upstreamLineage", added + columns)
 
-def job_lineage(
-    job: str,
-    sides: tuple[list[str], list[str]],
-    columns: list[Column],
-    stamp: dict[str, Any],
-    *,
-    use_patch: bool,
-) -> Proposal:
-    """Both sides live in one aspect, so only a patch can leave an empty side untouched."""
-    edges: dict[str, list[dict[str, Any]]] = {
-        key: [{"destinationUrn": urn, "lastModified": stamp} for urn in urns]
-        for key, urns in zip(("inputDatasetEdges", "outputDatasetEdges"), sides, strict=True)
-    }
-    if use_patch or not all(sides):
-        entries = [((key, it["destinationUrn"]), it) for key, side in edges.items() for it in side]
-        return patch(job, "dataJobInputOutput", [*entries, *_column_entries(columns)])
-    deprecated: dict[str, Any] = {"inputDatasets": [], "outputDatasets": []}
-    return upsert(job, "dataJobInputOutput", deprecated | edges | {"fineGrainedLineages": columns})
+    def urns(self, datasets: Iterable[Identifier]) -> list[str]:
+        return [dataset_urn(*each, self._env) for each in datasets]
 
+    def _edge(self, urn: str) -> dict[str, Any]:
+        return {"destinationUrn": urn, "lastModified": self._stamp}
 
-def dataset_lineage(
-    dataset: Dataset, env: str, stamp: dict[str, Any], *, use_patch: bool
-) -> list[Proposal]:
-    """Without a job, column lineage belongs to the dataset itself, as a view's does."""
-    if not (columns := column_lineage([dataset], env)):
-        return []
-    urn = urn_of(dataset, env)
-    sources = {urn_of(each, env) for _, sources in _sources_by_column(dataset) for each in sources}
-    upstreams = [
-        {"dataset": it, "type": "TRANSFORMED", "auditStamp": stamp} for it in sorted(sources)
-    ]
-    if use_patch:
-        entries = [(("upstreams", str(each["dataset"])), each) for each in upstreams]
-        return [patch(urn, "upstreamLineage", [*entries, *_column_entries(columns)])]
-    return [
-        upsert(urn, "upstreamLineage", {"upstreams": upstreams, "fineGrainedLineages": columns})
-    ]
+    def _columns(self, columns: Columns, *, as_patch: bool) -> list[Any]:
+        if not self._target.capture_column_level_lineage:
+            return []
+        entries = self._fine_grained(columns)
+        encoded = self._limit.array(_as_operations(entries) if as_patch else entries)
+        if encoded is None:
+            self._edits[Edit.COLUMN_LINEAGE_REMOVED] += 1
+        return encoded or []
 
+    def _fine_grained(self, columns: Columns) -> Iterator[dict[str, Any]]:
+        for (dataset, name), sources in columns.items():
+            upstreams = {self._field(identifier_of(each), each["field"]) for each in sources}
+            yield {
+                "upstreamType": "FIELD_SET",
+                "upstreams": sorted(upstreams),
+                "downstreamType": "FIELD_SET",
+                "downstreams": [self._field(dataset, name)],
+                "transformOperation": _operation(sources),
+                "confidenceScore": _CONFIDENCE,
+            }
 
-def _sources_by_column(dataset: Dataset) -> list[tuple[str, list[dict[str, Any]]]]:
-    fields = lineage_by_column(dataset)
-    return [(name, field["inputFields"]) for name, field in fields.items() if field["inputFields"]]
+    def _field(self, dataset: Identifier, column: str) -> str:
+        if self._folds_columns and (fold := column_case(*dataset)):
+            column = fold(column)
+        return field_urn(dataset_urn(*dataset, self._env), legal_column(column))
 
 
 def _operation(sources: list[dict[str, Any]]) -> str:
@@ -91,9 +115,9 @@ def _operation(sources: list[dict[str, Any]]) -> str:
     return ",".join(sorted(filter(None, steps)))[:200] or "TRANSFORM"
 
 
-def _column_entries(columns: list[Column]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _as_operations(columns: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for column in columns:
         # NONE stands for the query entity, of which there is none.
         key = "fineGrainedLineages", column["transformOperation"], *column["downstreams"], "NONE"
         for upstream in column["upstreams"]:
-            yield (*key, upstream), {"confidenceScore": _CONFIDENCE}
+            yield add((*key, upstream), {"confidenceScore": _CONFIDENCE})

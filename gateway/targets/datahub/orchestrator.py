@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
+from typing import Any
 from urllib.parse import quote
 
-from gateway.events.facets import editable, facet, text
+from gateway.events.facets import facet, text, with_facet, with_key, without_key
 from gateway.events.memo import Memo
 from gateway.events.model import Event
+from gateway.targets.conform.spec import facet_or_empty
 from gateway.targets.datahub.urns import legal_part
 from gateway.targets.reasons import Edit
-from gateway.targets.spec import ensure_facet
 
 _OPENLINEAGE = "https://github.com/OpenLineage/OpenLineage/"
 _OTHER_PROJECTS = {
@@ -55,21 +56,24 @@ def orchestrator_of(event: Event) -> str:
     return _recognized[producer] or _guessed[producer]
 
 
-def impose(event: Event, orchestrator: str, edits: Counter[str], *, configured: bool) -> None:
+def with_orchestrator(
+    event: Event, orchestrator: str, edits: Counter[str], *, configured: bool
+) -> Event:
     """Make each place where some version of DataHub looks for an orchestrator yield one."""
-    changed = _set_engine(event, orchestrator, configured=configured)
+    run, changed = _run_with_engine(event, orchestrator, configured=configured)
     # Older versions go by the producer alone for the flow; all do so for the parent.
-    if _misleads(text(event, "producer"), orchestrator, configured):
-        event["producer"], changed = _producer_of(orchestrator), True
-    parent = facet(event["run"], "parent")
-    if parent is not None and _misleads(text(parent, "_producer"), orchestrator, configured):
-        event["run"]["facets"]["parent"] = {**parent, "_producer": _producer_of(orchestrator)}
+    if _is_misread(text(event, "producer"), orchestrator, configured):
+        event, changed = {**event, "producer": _producer_of(orchestrator)}, True
+    parent = facet(run, "parent")
+    if parent is not None and _is_misread(text(parent, "_producer"), orchestrator, configured):
+        run = with_facet(run, "parent", {**parent, "_producer": _producer_of(orchestrator)})
         changed = True
     if changed:
         edits[Edit.ORCHESTRATOR_SET] += 1
+    return with_key(event, "run", run)
 
 
-def _misleads(producer: str, orchestrator: str, configured: bool) -> bool:
+def _is_misread(producer: str, orchestrator: str, configured: bool) -> bool:
     found = _recognized[producer]
     return found is None or (configured and found != orchestrator)
 
@@ -78,20 +82,21 @@ def _producer_of(orchestrator: str) -> str:
     return f"{_OPENLINEAGE}integration/{quote(orchestrator, safe='')}"
 
 
-def _set_engine(event: Event, orchestrator: str, *, configured: bool) -> bool:
-    engine = facet(event["run"], "processing_engine") or {}
+def _run_with_engine(
+    event: Event, orchestrator: str, *, configured: bool
+) -> tuple[dict[str, Any], bool]:
+    """Return the run, and whether DataHub now reads another engine from it."""
+    run, producer = event["run"], text(event, "producer")
+    engine = facet_or_empty(run, "processing_engine", producer, _ENGINE_SCHEMA)
     name = engine.get("name")
     if name is not None and name.lower() == orchestrator:
-        return False
+        return run, False
     if orchestrator != orchestrator.lower():
         # DataHub puts an engine's name in lower case, but keeps the case of a producer's.
         if "name" in engine:
-            del editable(event["run"]["facets"], "processing_engine")["name"]
-        return name is not None
-    producer = text(event, "producer")
+            run = with_facet(run, "processing_engine", without_key(engine, "name"))
+        return run, name is not None
     if name is None and not configured and _recognized[producer]:
-        return False
-    engine = ensure_facet(event["run"], "processing_engine", producer, _ENGINE_SCHEMA)
-    engine["name"] = orchestrator
-    engine.setdefault("version", "unknown")
-    return True
+        return run, False
+    engine = {**engine, "name": orchestrator, "version": engine.get("version", "unknown")}
+    return with_facet(run, "processing_engine", engine), True

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote
 
-from gateway.targets.names import SHORTEST, not_blank, shortened
+from gateway.targets.conform.names import SHORTEST, not_blank, shortened
 
 _RESERVED = re.compile(r"[,()\u241f\x00-\x1f\x7f]")
 _KEPT_BY_URL_ENCODING = re.compile(r"[A-Za-z0-9.*_ -]")

@@ -25,6 +25,11 @@ async def hub(hubs):
     return await hubs()
 
 
+@pytest.fixture(params=["openlineage", "ingest"])
+def api(request):
+    return request.param
+
+
 def parse_with_sdk(proposal):
     from datahub.emitter.aspect import ASPECT_MAP
     from datahub.emitter.serialization_helper import post_json_transform
@@ -37,10 +42,15 @@ def parse_with_sdk(proposal):
     key = classes.KEY_ASPECTS[proposal["entityType"]]
     assert name in (key.ASPECT_NAME, *key.ASPECT_INFO["entityAspects"])
     value = post_json_transform(json.loads(proposal["aspect"]["value"]))
-    if proposal["changeType"] == "UPSERT":
+    if proposal["changeType"] != "PATCH":
         parsed = [(ASPECT_MAP[name], value)]
+    elif isinstance(value, list) and all(each["path"].count("/") == 1 for each in value):
+        parsed = [(ASPECT_MAP[name], {each["path"][1:]: each["value"] for each in value})]
     else:
+        value = value["patch"] if isinstance(value, dict) else value
         entries = {
+            "inputDatajobEdges": classes.EdgeClass,
+            "owners": classes.OwnerClass,
             "inputDatasetEdges": classes.EdgeClass,
             "outputDatasetEdges": classes.EdgeClass,
             "upstreams": classes.UpstreamClass,

@@ -139,8 +139,7 @@ async def test_a_run_replaces_its_jobs_lineage_or_adds_to_it(hub, use_patch, exp
     await ingest(hub, reading("old"), reading("new"), use_patch=use_patch)
     assert hub.lineage().inputs == {urn("hive", name) for name in expected}
     assert len(hub.lineage().columns) == len(expected)
-    tags = hub.aspects[hub.urns("dataFlow").pop()]["globalTags"]["tags"]
-    assert [each["tag"] for each in tags] == [f"urn:li:tag:{name}" for name in expected]
+    assert hub.tags(*hub.urns("dataFlow")) == ["old", "new"]
 
 
 async def test_an_empty_side_is_left_untouched_even_without_carrying(hub):
@@ -166,7 +165,7 @@ async def test_patches_have_the_paths_that_the_sdk_builds(hub):
     source = dataset("s3://raw", "a/~b")
     output = dataset("hive", "out", columnLineage=columns(a=(source, "x/y")))
     await ingest(hub, spark_event(inputs=[source], outputs=[output]), use_patch=True)
-    (ours,) = [each for each in hub.proposals if each["changeType"] == "PATCH"]
+    (ours,) = [each for each in hub.proposals if each["aspectName"] == "dataJobInputOutput"]
 
     read, written = urn("s3", "raw/a/~b"), urn("hive", "out")
     column = FineGrainedLineageClass(
@@ -218,6 +217,38 @@ def test_one_huge_name_is_not_repeated_for_everything_under_it():
     target = target_of("datahub", api="ingest", use_patch=True)
     (result,) = prepared(target, [run_event(outputs=[output])])
     assert sum(map(len, result.bodies)) < 3_000_000
+
+
+@pytest.mark.parametrize("use_patch", [False, True])
+async def test_what_is_too_large_for_datahub_is_left_out_and_counted(hub, use_patch):
+    many = [f"c{number}" for number in range(36_000)]
+    source, long = dataset("hive", "s"), "x" * 1000
+    output = dataset(
+        "hive",
+        "t" * 400,
+        schema={"fields": [{"name": long, "fields": [{"name": name} for name in many]}]},
+        columnLineage=columns(**dict.fromkeys(many, (source, "a"))),
+    )
+    counted = await ingest(hub, run_event(inputs=[source], outputs=[output]), use_patch=use_patch)
+    assert (counted["schema_removed"], counted["column_lineage_removed"]) == (1, 1)
+    assert hub.lineage() == ({urn("hive", "s")}, {urn("hive", "t" * 400)}, set())
+
+
+def test_many_schemas_do_not_multiply_an_events_size_without_bound():
+    schema = {"fields": [{"name": "x" * 1000, "fields": [{"name": f"c{n}"} for n in range(9000)]}]}
+    event = run_event(inputs=[dataset("hive", f"t{n}", schema=schema) for n in range(10)])
+    (result,) = prepared(target_of("datahub", api="ingest", carry_datasets=False), [event])
+    assert sum(map(len, result.bodies)) < 70 * 2**20
+    assert result.edits["schema_removed"] == 4
+
+
+def test_a_list_that_could_never_be_written_is_not_mended_first():
+    fields = [{"name": "a", "fields": [{"name": 1}] * 170_000}]
+    lineage = {"fields": dict.fromkeys(map(str, range(170_000)))}
+    huge = dataset("hive", "t", schema={"fields": fields}, columnLineage=lineage)
+    event = run_event(inputs=[huge])
+    (result,) = prepared(target_of("datahub", api="ingest", carry_datasets=False), [event])
+    assert result.edits == {"schema_removed": 1, "column_lineage_removed": 1}
 
 
 def test_large_aspects_are_spread_over_batches():

@@ -17,11 +17,6 @@ ENTITIES = ("dataFlow", "dataJob", "dataset", "dataProcessInstance")
 PARTITION = {"file_partition_regexp_pattern": r"/dt=[\d-]+"}
 
 
-@pytest.fixture(params=["openlineage", "ingest"])
-def api(request):
-    return request.param
-
-
 def urn(platform, name, env="PROD"):
     return f"urn:li:dataset:(urn:li:dataPlatform:{platform},{name},{env})"
 

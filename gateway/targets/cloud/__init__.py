@@ -1,0 +1,1 @@
+"""What the types share whose credentials come from a cloud provider's library."""

@@ -1,0 +1,111 @@
+"""Runs a cloud library's search for credentials, which blocks, away from the event loop."""
+
+import asyncio
+import logging
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from threading import Thread
+from time import monotonic
+
+from yarl import URL
+
+from gateway.config.outbound import read_proxy
+from gateway.outbound.failures import NoAnswer, Stage, Unreachable
+from gateway.outbound.renewal import Grant, RenewedCredentials
+from gateway.outbound.scrubbing import MASK, excerpt
+from gateway.outbound.tls import client_context
+from gateway.outbound.transport import Reply, Transport
+from gateway.targets.cloud.config import CloudTarget
+
+# A library's error may quote keys and tokens that it read itself, and that we never saw.
+_LIKE_A_KEY = re.compile(r"[\w+/=-]{32,}", re.ASCII)
+_KINDS_IN_A_KEY = (str.isupper, str.islower, str.isdigit)
+_SAID_CHARACTERS = 500
+_MAX_ANSWER_BYTES = 256 * 1024
+
+
+class LibraryCredentials(RenewedCredentials):
+    """Each has a thread of its own: a pool's would be shared, and be waited for at exit."""
+
+    provider: str
+    logger: str
+    """The library's logger. It is silenced, since it quotes errors with nothing masked."""
+
+    def __init__(self, target: CloudTarget) -> None:
+        proxy = read_proxy(target.proxy)
+        super().__init__(*(proxy.secrets if proxy else ()))
+        self._seconds = target.timeout_seconds
+        self._proxy, self._tls = proxy, target.tls
+        self._transport: Transport | None = None
+        self._asking: Future[tuple[Grant, float] | str] | None = None
+        logging.getLogger(self.logger).setLevel(logging.CRITICAL)
+
+    @abstractmethod
+    def ask_library(self) -> Grant:
+        """Find the credentials anew, so that a replaced key is seen. May block, and raise."""
+
+    def request_for_library(
+        self, method: str, url: str, headers: Mapping[str, str], body: str | bytes | None
+    ) -> Reply:
+        """From the library's thread, make a request with the target's proxy, TLS and timeout."""
+        assert self._transport is not None
+        data = body.encode() if isinstance(body, str) else body
+        asking = self._transport.exchange(method, URL(url), headers, data, _MAX_ANSWER_BYTES)
+        return asyncio.run_coroutine_threadsafe(asking, self._loop).result()
+
+    async def close(self) -> None:
+        await super().close()
+        if self._transport:
+            await self._transport.close()
+
+    async def fetch(self) -> Grant:
+        self._loop = asyncio.get_running_loop()
+        self._transport = self._transport or Transport(
+            connections=1,
+            timeout_seconds=self._seconds,
+            tls=client_context(self._tls),
+            proxy=self._proxy,
+        )
+        try:
+            # A thread cannot be stopped, so the next attempt waits for the same one.
+            asking = self._asking = self._asking or self._start_asking()
+            async with asyncio.timeout(self._seconds):
+                result = await asyncio.wrap_future(asking)
+            self._asking = None
+        except TimeoutError:
+            result = f"none came within {self._seconds:g} s"
+        except RuntimeError as error:  # no thread could be started
+            result = str(error)
+        if isinstance(result, str):
+            raise Unreachable(Stage.CREDENTIALS, f"no {self.provider} credentials: {result}")
+        grant, found_at = result
+        return replace(grant, seconds=grant.seconds - (monotonic() - found_at))
+
+    def _start_asking(self) -> Future[tuple[Grant, float] | str]:
+        found: Future[tuple[Grant, float] | str] = Future()
+        found.set_running_or_notify_cancel()
+
+        def ask() -> None:
+            try:
+                found.set_result((self.ask_library(), monotonic()))
+            except Exception as error:
+                found.set_result(self._explain(error))
+
+        Thread(target=ask, name="credentials", daemon=True).start()
+        return found
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, NoAnswer):
+            return error.detail
+        # google-auth puts the token endpoint's whole answer after its message.
+        message = error.args[0] if error.args and isinstance(error.args[0], str) else str(error)
+        said = excerpt(message.encode(errors="replace"), self.secrets)
+        said = " ".join(_LIKE_A_KEY.sub(_mask_key, said).split())
+        return f"{type(error).__name__}: {said[:_SAID_CHARACTERS]}"
+
+
+def _mask_key(word: re.Match[str]) -> str:
+    return MASK if all(any(map(is_kind, word[0])) for is_kind in _KINDS_IN_A_KEY) else word[0]

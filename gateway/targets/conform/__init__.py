@@ -1,0 +1,1 @@
+"""Making an event fit what a backend can parse and store."""

@@ -1,0 +1,1 @@
+"""What the types that take events by POST share."""

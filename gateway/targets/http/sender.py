@@ -1,0 +1,85 @@
+"""Carries an adapter's documents to the target, and says what came of each attempt."""
+
+from collections.abc import Mapping
+
+from yarl import URL
+
+from gateway.events.model import REPLAY_HEADER
+from gateway.outbound.client import Client, Reply
+from gateway.outbound.failures import Broken, TimedOut, Unreachable
+from gateway.outbound.renewal import RenewedCredentials
+from gateway.outbound.retry_after import retry_after
+from gateway.outbound.tls import complaint_about_tls
+from gateway.targets.base import Answer, Verdict
+from gateway.targets.http.adapter import HttpAdapter
+from gateway.targets.http.config import HttpTarget
+from gateway.targets.http.web_pages import is_web_page
+
+MAX_ANSWER_BYTES = 16 * 1024
+# The page itself is not quoted: a sign-in form holds tokens that are not ours to know.
+_WEB_PAGE = (
+    "a web page answers in place of the API, such as a proxy's sign-in page; check url and auth"
+)
+
+
+def open_client(
+    target: HttpTarget, adapter: HttpAdapter, credentials: RenewedCredentials | None = None
+) -> Client:
+    headers = {"Content-Type": "application/json", **adapter.headers}
+    return Client(target, target.concurrency, headers, credentials)
+
+
+def describe(reply: Reply, client: Client) -> str:
+    """What the target said, fit for a log line or a dead letter."""
+    if 300 <= reply.status < 400 and (location := reply.headers.get("Location")):
+        # The query of a login page's address may hold a secret that is not ours to know.
+        address = client.excerpt(location.partition("?")[0].encode(errors="replace"))
+        return f"redirects to {address}, and the gateway follows no redirect"
+    return client.excerpt(reply.body)
+
+
+class HttpSender:
+    def __init__(
+        self,
+        target: HttpTarget,
+        adapter: HttpAdapter,
+        credentials: RenewedCredentials | None = None,
+        *,
+        marks_replays: bool = False,
+    ) -> None:
+        self._client = open_client(target, adapter, credentials)
+        self._url = URL(adapter.url)
+        self._classify = adapter.classify
+        self._marks_replays = marks_replays
+
+    async def send(self, body: bytes, job: str, replay: str | None) -> Answer:
+        url, headers = self._address(body, replay)
+        try:
+            reply = await self._client.request(
+                "POST", url, headers=headers, body=body, max_bytes=MAX_ANSWER_BYTES
+            )
+        except TimedOut as error:
+            return Answer(Verdict.UNCLEAR, detail=error.detail, timed_out=True)
+        except Broken as error:
+            return Answer(Verdict.UNCLEAR, detail=error.detail)
+        except Unreachable as error:
+            return Answer(Verdict.UNAVAILABLE, detail=error.detail)
+        return self._judge(reply, body, job)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _address(self, body: bytes, replay: str | None) -> tuple[URL, Mapping[str, str] | None]:
+        """Return the URL and the headers of this one request."""
+        return self._url, {REPLAY_HEADER: replay} if replay and self._marks_replays else None
+
+    def _judge(self, reply: Reply, body: bytes, job: str) -> Answer:
+        verdict = self._classify(reply.status, reply.body)
+        if verdict is Verdict.DELIVERED:
+            if is_web_page(reply):
+                return Answer(Verdict.UNAVAILABLE, reply.status, _WEB_PAGE)
+            return Answer(verdict, reply.status)
+        if complaint := complaint_about_tls(reply, body):
+            return Answer(Verdict.UNAVAILABLE, reply.status, complaint)
+        detail = describe(reply, self._client)
+        return Answer(verdict, reply.status, detail, retry_after(reply.headers))

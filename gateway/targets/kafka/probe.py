@@ -1,0 +1,15 @@
+from gateway.outbound.failures import NoAnswer
+from gateway.outbound.kafka.brokers import Brokers
+from gateway.outbound.kafka.checks import check_writing, partitions_of
+from gateway.targets.base import Finding
+from gateway.targets.kafka.config import KafkaTarget
+
+
+async def probe(target: KafkaTarget) -> Finding:
+    brokers = Brokers(target)
+    try:
+        partitions = await partitions_of(brokers, target.topic)
+        await check_writing(brokers, target.topic)
+    except NoAnswer as failure:
+        return Finding.failed(failure.stage, failure.detail)
+    return Finding.passed(f"the topic may be written; partitions: {len(partitions)}")

@@ -1,0 +1,94 @@
+"""The `kafka` target, where delivered means that every replica in sync has the record."""
+
+import asyncio
+
+from aiokafka import errors
+
+from gateway.events.model import REPLAY_HEADER
+from gateway.outbound.failures import NoAnswer
+from gateway.outbound.kafka.brokers import CLIENT_ERRORS, Brokers
+from gateway.outbound.kafka.checks import partitions_of
+from gateway.outbound.kafka.producer import BATCH_BYTES, IdempotentProducer, NoProducer
+from gateway.targets.base import Answer, Verdict
+from gateway.targets.kafka.config import KafkaTarget
+from gateway.targets.kafka.keys import key_of
+
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+# A broker hangs up on a request of more than 100 MiB, which would look like an outage.
+_LARGEST_RECORD = 96 * 1024**2
+_STOP_SECONDS = 1
+_ALONE = 1
+"""As the size of batches, it gives each record one of its own."""
+
+
+class KafkaSender:
+    def __init__(self, target: KafkaTarget) -> None:
+        self._target = target
+        self._brokers = Brokers(target)
+        self._producer = IdempotentProducer(self._brokers, [target.topic], _STOP_SECONDS)
+        self._connecting: asyncio.Task[str | None] | None = None
+        self._batch_bytes = BATCH_BYTES
+        self._is_closed = False
+
+    async def send(self, body: bytes, job: str, replay: str | None) -> Answer:
+        key = key_of(body)
+        message = (self._target.topic, None, key, body)
+        if len(body) + len(key) > _LARGEST_RECORD:
+            return self._too_large(body)
+        headers = [(REPLAY_HEADER, replay.encode())] if replay else None
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self._target.timeout_seconds
+        while not (problem := await self._connect()):
+            is_alone = self._batch_bytes == _ALONE or len(body) >= BATCH_BYTES
+            try:
+                await self._producer.send([message], self._target.timeout_seconds, headers)
+            except _TOO_LARGE:
+                if is_alone:
+                    return self._too_large(body)
+                # The limit is on a batch, so the others in it may be why. This topic's is small.
+                self._batch_bytes = _ALONE
+            except (NoProducer, errors.OutOfOrderSequenceNumber, errors.ProducerClosed) as error:
+                # Another record's failure ended the producer.
+                if clock() > deadline:
+                    return Answer(Verdict.UNAVAILABLE, detail=self._brokers.explain(error))
+            except CLIENT_ERRORS as error:
+                return Answer(Verdict.UNAVAILABLE, detail=self._brokers.explain(error))
+            else:
+                return Answer(Verdict.DELIVERED)
+        return Answer(Verdict.UNAVAILABLE, detail=problem)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        if self._connecting:
+            self._connecting.cancel()
+            await asyncio.wait([self._connecting])
+        await self._producer.close()
+
+    async def _connect(self) -> str | None:
+        """Return why there is no producer. Sends that find none share one try at making it."""
+        if not self._is_closed and self._producer.failure:
+            if self._connecting is None or self._connecting.done():
+                self._connecting = asyncio.create_task(self._start_producer())
+            await asyncio.wait([connecting := self._connecting])
+            if not self._is_closed:
+                return connecting.result()
+        return "the sender is closed" if self._is_closed else None
+
+    async def _start_producer(self) -> str | None:
+        # The old producer must not write a record behind those that the new one writes after it.
+        await self._producer.close()
+        try:
+            await partitions_of(self._brokers, self._target.topic)
+            await self._producer.ensure(self._batch_bytes)
+        except NoAnswer as failure:
+            return failure.detail
+        except CLIENT_ERRORS as error:
+            return self._brokers.explain(error)
+        return None
+
+    def _too_large(self, body: bytes) -> Answer:
+        detail = (
+            f"the event has {len(body):,} bytes, more than topic {self._target.topic} takes: "
+            "raise its max.message.bytes or drop facets, and replay"
+        )
+        return Answer(Verdict.BAD_EVENT, detail=detail, reason="unfit")

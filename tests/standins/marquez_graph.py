@@ -1,0 +1,148 @@
+"""What Marquez 0.51 makes of the events that it takes: jobs, runs and versions of datasets.
+
+The result depends on their order as Marquez's does. Column lineage, facets and job versions are not
+kept, and run ids must be UUIDs.
+"""
+
+import hashlib
+import uuid
+from dataclasses import dataclass, field
+
+from tests.standins.jackson import dig
+
+_STATES = {"COMPLETE": "COMPLETED", "FAIL": "FAILED", "ABORT": "ABORTED"}
+
+
+def describe_version(dataset, writer, columns):
+    """A version in words that do not depend on the server that holds it."""
+    schema = ", ".join(f"{column['name']} {column.get('type')}" for column in columns or ())
+    return f"{dataset} ({schema}) written by {writer or 'nobody'}"
+
+
+@dataclass(eq=False)
+class _Version:
+    dataset: tuple
+    columns: list
+    writer: str | None = None
+
+    def __str__(self):
+        return describe_version(":".join(self.dataset), self.writer, self.columns)
+
+
+@dataclass
+class _Run:
+    """Its job and its parent are those of the first event that names it, also as a parent."""
+
+    job: tuple
+    parent: str | None = None
+    state: str | None = None
+    inputs: set = field(default_factory=set)
+    outputs: list = field(default_factory=list)
+
+
+class MarquezGraph:
+    def __init__(self, events):
+        self._parents = {}
+        self._runs = {}
+        self._datasets = {}
+        """The dataset that each name or symlink is bound to."""
+        self._versions = {}
+        self._current = {}
+        for event in events:
+            self._take(event)
+
+    def summary(self):
+        return {
+            "jobs": {":".join(job): parent for job, parent in self._parents.items()},
+            "runs": {
+                run_id: {
+                    "job": ":".join(run.job),
+                    "parent": run.parent,
+                    "state": run.state,
+                    "inputs": sorted(map(str, run.inputs)),
+                }
+                for run_id, run in self._runs.items()
+            },
+            "datasets": {
+                ":".join(dataset): version and str(version)
+                for dataset, version in self._current.items()
+            },
+        }
+
+    def _take(self, event):
+        if "run" in event:
+            self._take_run_event(event)
+        elif "job" in event:
+            self._job(event["job"]["namespace"], event["job"]["name"])
+            for dataset in event.get("inputs") or ():
+                self._read(dataset, None)
+            for dataset in event.get("outputs") or ():
+                self._version(dataset, None)
+        else:
+            version = self._version(event["dataset"], None)
+            self._current[version.dataset] = version
+
+    def _take_run_event(self, event):
+        run_id, kind = event["run"]["runId"], event.get("eventType")
+        state = kind and _STATES.get(kind, "RUNNING")
+        parent = dig(event, "run", "facets", "parent") or dig(event, "run", "facets", "parentRun")
+        parent_job = parent and self._parent_job(event["job"], parent, state)
+        job = self._job(event["job"]["namespace"], event["job"]["name"], parent_job)
+        run = self._runs.setdefault(run_id, _Run(job, parent and parent["run"]["runId"]))
+        run.state = state or run.state
+        for dataset in event.get("inputs") or ():
+            version = self._read(dataset, run_id)
+            self._current[version.dataset] = version
+            run.inputs.add(version)
+        for dataset in event.get("outputs") or ():
+            version = self._version(dataset, run_id)
+            version.writer = run_id
+            if version not in run.outputs:
+                run.outputs.append(version)
+        streaming = dig(event, "job", "facets", "jobType", "processingType") == "STREAMING"
+        if kind == "COMPLETE" or (kind and streaming):
+            self._current |= {version.dataset: version for version in run.outputs}
+
+    def _job(self, namespace, name, parent=None):
+        if parent:
+            name = f"{parent}.{name.removeprefix(parent + '.')}"
+        self._parents[namespace, name] = self._parents.get((namespace, name)) or parent
+        return namespace, name
+
+    def _parent_job(self, job, facet, state):
+        """The name of the parent's job. A parent that Marquez does not know, it makes up."""
+        run_id, namespace = facet["run"]["runId"], facet["job"]["namespace"]
+        name = facet["job"]["name"]
+        if name == job["name"]:
+            name = name.rsplit(".", 1)[0]
+        if run_id in self._runs:
+            if self._runs[run_id].job == (namespace, name):
+                return name
+            # It takes a known run of another name, as every nested parent has, for a clash of ids.
+            seed = uuid.NAMESPACE_URL.bytes + f"{namespace}.{name}.{run_id}".encode()
+            run_id = str(uuid.UUID(bytes=hashlib.md5(seed).digest(), version=3))
+        self._runs.setdefault(run_id, _Run(self._job(job["namespace"], name))).state = state
+        return name
+
+    def _bind(self, dataset):
+        name = dataset["namespace"], dataset["name"]
+        bound = self._datasets.setdefault(name, name)
+        for link in dig(dataset, "facets", "symlinks", "identifiers") or ():
+            self._datasets.setdefault((link["namespace"], link["name"]), bound)
+        self._current.setdefault(bound, None)
+        return bound
+
+    def _read(self, dataset, run_id):
+        return self._current[self._bind(dataset)] or self._version(dataset, run_id)
+
+    def _version(self, dataset, run_id):
+        columns = dig(dataset, "facets", "schema", "fields") or []
+        identity = (
+            run_id,
+            dataset["namespace"],
+            dataset["name"],
+            dig(dataset, "facets", "dataSource", "name"),
+            dig(dataset, "facets", "lifecycleStateChange", "lifecycleStateChange"),
+            frozenset((it["name"], it.get("type"), it.get("description")) for it in columns),
+        )
+        return self._versions.setdefault(identity, _Version(self._bind(dataset), columns))

@@ -1,0 +1,3 @@
+from tests.targets.rigs import StandInRig
+
+RIG = StandInRig
