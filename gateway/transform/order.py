@@ -1,0 +1,156 @@
+"""Which jobs and datasets an event touches, under the names that one target gets."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+
+from gateway.config.target import BaseTarget
+from gateway.events.codec import decode
+from gateway.events.facets import facets_of, map_datasets, with_facet
+from gateway.events.footprint import as_references, footprint_of
+from gateway.events.identifiers import (
+    Identifier,
+    identifier_of,
+    parent_jobs,
+    references_in_dataset,
+    references_in_jobs,
+    symlinks_of,
+)
+from gateway.events.model import SIDES, Dataset, Event, datasets
+from gateway.events.relations import (
+    BY_JOB_ALONE,
+    LARGEST_FOOTPRINT,
+    NO_NAMES,
+    NO_PARTS,
+    TO_ALL,
+    EventHead,
+    Parts,
+    Relations,
+)
+from gateway.events.verdicts import Skip
+from gateway.targets.base import Adapter
+from gateway.transform.rewrite.learned import Claims, EachClaim
+from gateway.transform.shape.carrying import carried_sides
+from gateway.transform.shape.filtering import EventFilter
+from gateway.transform.shape.names import Names
+from gateway.transform.shape.reasons import ShapeSkip
+from gateway.transform.shape.state import load_state
+
+_CACHED_FOOTPRINTS = 1024
+_LARGEST_CACHED = 4096
+_FOR_OTHERS = Skip(ShapeSkip.FILTERED, "it was sent to the gateway for other targets only")
+
+
+class EventOrder:
+    """Is the buffer's `Ordering`. Jobs go by name alone, since adapters may merge namespaces."""
+
+    def __init__(
+        self, target: BaseTarget, names: Names, adapter: Adapter, claims: Claims | None = None
+    ) -> None:
+        self._claims = claims or Claims()
+        self._by_job = target.order == "job"
+        self._carries_datasets, self._carries_parent = target.carry_datasets, target.carry_parent
+        self._holds = bool(target.holding_settings())
+        self.carries = self._carries_datasets or self._carries_parent or self._holds
+        self._filter = EventFilter(target.filter) if target.filter.model_fields_set else None
+        self._names = names
+        self._adapter = adapter
+        self._cached = lru_cache(_CACHED_FOOTPRINTS)(self._judge)
+        self._cached_large = lru_cache(8)(self._judge)
+
+    def relations(self, head: EventHead, target: str) -> Relations | Skip:
+        if head.targets is not None and target not in head.targets:
+            return _FOR_OTHERS
+        footprint = head.footprint
+        if not footprint:
+            return TO_ALL if footprint is None and not self._by_job else BY_JOB_ALONE
+        judge = self._cached if len(footprint) <= _LARGEST_CACHED else self._cached_large
+        # A claim is made before the events that it can name are stored, so none that is ordered
+        # already needs ordering again. Only the cache must not outlive it.
+        version = self._claims.version
+        if self._filter is None:
+            return judge(footprint, "", None, version)
+        return judge(footprint, head.key_name, head.event_type, version)
+
+    def remembered(self, head: EventHead, run_state: bytes) -> Parts | None:
+        state = load_state(run_state)
+        if (carried := carried_sides(state, LARGEST_FOOTPRINT)) is None:
+            return None
+        if state.parent:
+            carried["run"] = {"facets": decode(state.parent.facets)}
+        footprints = dict.fromkeys(each.footprint for each in state.held)
+        if carried:
+            footprints[footprint_of(decode(head.footprint or b"{}") | carried)] = None
+        if state.opened and state.opened.outputs:
+            footprints[state.opened.outputs] = None
+        if sum(map(len, footprints)) > LARGEST_FOOTPRINT:
+            return None
+        if not footprints:
+            return NO_PARTS
+        parts = zip(*(self._relate(decode(each)).parts for each in footprints), strict=True)
+        inputs, outputs, parents = (NO_NAMES.union(*each) for each in parts)
+        return inputs, outputs, parents
+
+    def _judge(
+        self, footprint: bytes, key_name: str, event_type: str | None, version: int
+    ) -> Relations | Skip:
+        event = decode(footprint) | {"eventType": event_type}
+        try:
+            if self._filter:
+                self._filter.check_origin(event, key_name)
+                if not self._is_remembered(event):
+                    self._filter.check_type(event)
+        except Skip as skip:
+            return skip.with_traceback(None)
+        return BY_JOB_ALONE if self._by_job else self._relate(event)
+
+    def _is_remembered(self, event: Event) -> bool:
+        """An event that is stopped for its type still has names for its run's others."""
+        return "run" in event and bool(
+            (self._carries_datasets and datasets(event))
+            or (self._carries_parent and parent_jobs(event))
+        )
+
+    def _relate(self, event: Event) -> Relations:
+        """A bare path counts under its own name, and that of each table that has lain there."""
+        inputs = outputs = NO_NAMES
+        empty: set[int] = set()
+        try:
+            given = map_datasets(event, _referring_to_links)
+            for claims in EachClaim(self._claims).rounds():
+                event = self._names.apply(given, Counter(), claims)
+                inputs |= self._named([*event.get("inputs", ())], references_in_jobs(event))
+                outputs |= self._named(datasets({**event, "inputs": ()}), ())
+                empty.update(index for index, side in enumerate(SIDES) if not event.get(side))
+        except Exception:
+            return BY_JOB_ALONE  # its attempt will end the same way, and send nothing
+        parts = inputs, outputs, frozenset(name for _, name in parent_jobs(event))
+        job = event["job"]["name"] if "job" in event else None
+        return Relations.of(job, parts, self._inherited(parts, empty) if self.carries else None)
+
+    def _inherited(self, parts: Parts, empty_sides: set[int]) -> tuple[int, ...]:
+        """Any event may be the one that its run's held events are sent with.
+
+        Jobs that are named for one output share that, so their new name needs no key of its own.
+        """
+        if self._holds:
+            return 0, 1, 2
+        sides = sorted(empty_sides) if self._carries_datasets else ()
+        return (*sides, 2) if self._carries_parent and not parts[2] else tuple(sides)
+
+    def _named(self, own: list[Dataset], others: Iterable[Identifier]) -> frozenset[str]:
+        found = set(others)
+        for dataset in own:
+            found.update([identifier_of(dataset)], symlinks_of(dataset))
+            found.update(references_in_dataset(dataset))
+        return frozenset(
+            " ".join(self._adapter.name_of(each)) for each in own + as_references(found)
+        )
+
+
+def _referring_to_links(dataset: Dataset) -> Dataset:
+    """A symlink is sent as it came, but another event that names the same table is rewritten."""
+    if "symlinks" not in facets_of(dataset):
+        return dataset
+    references = as_references(symlinks_of(dataset) | references_in_dataset(dataset))
+    return with_facet(dataset, "columnLineage", {"dataset": references})

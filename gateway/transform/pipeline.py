@@ -1,0 +1,232 @@
+"""From a stored event to what one target is sent: filter, carry, rewrite, shape, adapt, encode.
+
+All of it is a pure function of the config, the event, stored states and what is known of
+names, so `preview` shows what delivery does, and a replay after a fix to the config heals
+old events. No step changes the event that it is given, at any depth: it returns another, which
+shares all that stayed the same.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from math import inf
+from typing import Any
+
+from msgspec import Struct
+
+from gateway.config.rewrite import Rewrite
+from gateway.config.target import BaseTarget
+from gateway.events.codec import LARGEST_CACHED_BODY, decode_cached, encode
+from gateway.events.model import Event, kind_of
+from gateway.events.verdicts import Skip
+from gateway.targets.base import Adapter
+from gateway.targets.reasons import Edit, SkipReason
+from gateway.transform.order import EventOrder
+from gateway.transform.rewrite.edits import DatasetEdit
+from gateway.transform.rewrite.learned import Claims, ClaimsInForce
+from gateway.transform.rewrite.rewriter import Rewriter
+from gateway.transform.sent import SentNames, SentNaming
+from gateway.transform.shape.carrying import carry
+from gateway.transform.shape.facets import FacetSelector, render_within
+from gateway.transform.shape.filtering import EventFilter
+from gateway.transform.shape.holding import Arrival, Holder
+from gateway.transform.shape.names import Names
+from gateway.transform.shape.parents import carry_parent
+from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
+from gateway.transform.shape.state import RunState, dump_state, load_state
+from gateway.transform.shape.throttle import drop_after_terminal, throttle
+
+__all__ = ["EDIT_REASONS", "SKIP_REASONS", "Pipeline", "Prepared", "SentNaming"]
+
+SKIP_REASONS = tuple(sorted({each.value for each in (*ShapeSkip, *SkipReason)}))
+EDIT_REASONS = tuple(sorted({each.value for each in (*DatasetEdit, *ShapeEdit, *Edit)}))
+
+_STORIES = {
+    ShapeEdit.HELD_SENT: "after events that were held back",
+    ShapeEdit.PARENT_CARRIED: "with the parent that its run had",
+    ShapeEdit.NAMED_FROM_OUTPUT: "with a job named for its output",
+    ShapeEdit.HOLD_LIMIT: "as no more of its run could be held back",
+    ShapeEdit.START_UNKNOWN: "with no START of its run known",
+}
+
+
+class Prepared(Struct, frozen=True):
+    bodies: list[bytes]
+    """The requests to send, in order; none for an event that is skipped."""
+    skipped: str | None
+    """One of SKIP_REASONS."""
+    detail: str
+    """Why it is skipped, or what other events changed about it."""
+    run_state: bytes | None
+    """To be stored with the outcome, also that of a skipped event. None if it did not change."""
+    edits: Counter[str]
+    """By EDIT_REASONS."""
+    needs_claims: bool = False
+    """It has a bare path, whose name depends on what has been learned."""
+    other_states: tuple[tuple[str, bytes], ...] = ()
+    """The changed states of its job and its parents, by key, to be stored like `run_state`."""
+    needs_states: tuple[str, ...] = ()
+    """If there are any, nothing was prepared: load the states with these keys and ask again."""
+
+
+class Pipeline:
+    def __init__(
+        self,
+        target: BaseTarget,
+        rewrite: Rewrite | None,
+        make_adapter: Callable[[BaseTarget, Rewrite | None], Adapter],
+        rewriter: Rewriter | None = None,
+        claims: Claims | None = None,
+    ) -> None:
+        """`rewriter` is one for `rewrite` that knows what has been discovered."""
+        self.rewriter = rewriter or (Rewriter(rewrite) if rewrite else None)
+        self.claims = claims if rewrite and rewrite.learns else None
+        self._arguments = target, rewrite, make_adapter, self.rewriter, self.claims
+        self._target = target
+        self.adapter = make_adapter(target, rewrite)
+        metalake = rewrite.metalake if rewrite else None
+        holds = bool(target.holding_settings())
+        self._holder = Holder(target, metalake) if holds else None
+        carries = target.carry_datasets or target.carry_parent
+        self.stateful = bool(
+            holds or carries or target.drop_after_terminal or target.throttle.running_seconds
+        )
+        self._filter = EventFilter(target.filter)
+        self._names = Names(target, self.rewriter)
+        self.order = EventOrder(target, self._names, self.adapter, self.claims)
+        self._is_excluded = self._names.is_excluded if target.datasets.exclude else None
+        selects_facets = target.facets.drop or target.facets.keep
+        self._facets = FacetSelector(target.facets) if selects_facets else None
+        self.sent = SentNames(target, self._names, self._facets, self.adapter, metalake)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Compiled patterns and caches do not cross to the worker process; it builds its own.
+        return Pipeline, self._arguments
+
+    def prepare(
+        self,
+        body: bytes,
+        key_name: str,
+        position: int,
+        run_state: bytes | None,
+        accepted_at: float = inf,
+        other_states: Mapping[str, bytes | None] | None = None,
+    ) -> Prepared:
+        """`position` is the event's place in the buffer, the same each time. Raises `Unfit`.
+
+        `other_states` has those that `needs_states` asked for; None says that none is known.
+        """
+        edits: Counter[str] = Counter()
+        claims = self.claims_at(accepted_at)
+        event = decoded = decode_cached(body)
+        state = load_state(run_state) if self.stateful and kind_of(event) == "run" else None
+        stored, others = other_states or {}, {}
+        try:
+            received = self._select(event, key_name, position, state, edits, claims)
+            if state and self._holder:
+                keys = self._holder.other_keys(received, state)
+                if other_states is not None and not all(key in stored for key in keys):
+                    return Prepared([], None, "", None, Counter(), needs_states=tuple(keys))
+                others = {key: load_state(stored.get(key)) for key in keys}
+            is_shared = received is decoded and len(body) <= LARGEST_CACHED_BODY
+            event = self._shape(received, edits, claims, is_shared=is_shared)
+            event = self._thin(event, position, state, edits)
+            if state and self._holder:
+                shape = partial(self._shape, edits=edits, claims=claims)
+                arrival = Arrival(received, event, position, state, others, shape, edits)
+                bodies = self._with_held(self._holder, arrival)
+            else:
+                bodies = self._bodies(event, edits)
+            skipped, detail = None, _story(edits) if state else ""
+        except Skip as skip:
+            bodies, skipped, detail = [], str(skip.reason), skip.detail
+            edits.clear()
+        new_state = dump_state(state, run_state) if state else None
+        changed = tuple(
+            (key, new) for key, each in others.items() if (new := dump_state(each, stored.get(key)))
+        )
+        needs_claims = bool(claims and claims.was_asked)
+        return Prepared(bodies, skipped, detail, new_state, edits, needs_claims, changed)
+
+    def explain(self, body: bytes, accepted_at: float = inf) -> list[SentNaming]:
+        """Tell what the target is sent for each of the event's own datasets, and why."""
+        return self.sent.datasets(decode_cached(body), self.claims_at(accepted_at))
+
+    def claims_at(self, accepted_at: float) -> ClaimsInForce | None:
+        return ClaimsInForce(self.claims, accepted_at) if self.claims else None
+
+    def _select(
+        self,
+        event: Event,
+        key_name: str,
+        position: int,
+        state: RunState | None,
+        edits: Counter[str],
+        claims: ClaimsInForce | None,
+    ) -> Event:
+        event = self._filter.check_origin(event, key_name)
+        if state and self._target.carry_parent:
+            event = carry_parent(event, position, state, edits)
+        if state and self._target.carry_datasets:
+            is_excluded = (
+                partial(self._is_excluded, event=event, claims=claims)
+                if self._is_excluded
+                else None
+            )
+            event = carry(event, state, edits, is_excluded)
+        return self._filter.check_type(event)
+
+    def _shape(
+        self,
+        event: Event,
+        edits: Counter[str],
+        claims: ClaimsInForce | None,
+        *,
+        is_shared: bool = False,
+    ) -> Event:
+        event = self._names.apply(event, edits, claims, is_shared=is_shared)
+        return self._facets.apply(event, edits) if self._facets else event
+
+    def _thin(
+        self, event: Event, position: int, state: RunState | None, edits: Counter[str]
+    ) -> Event:
+        target = self._target
+        if state and target.drop_after_terminal:
+            event = drop_after_terminal(event, position, state, edits)
+        if state and (seconds := target.throttle.running_seconds):
+            event = throttle(event, position, state, seconds)
+        return event
+
+    def _with_held(self, holder: Holder, arrival: Arrival) -> list[bytes]:
+        try:
+            *earlier, event = holder.admit(arrival)
+        except Skip:
+            if self._target.max_event_bytes:
+                # One that cannot fit is a dead letter now, and not with the event that it precedes.
+                with suppress(Skip):
+                    self._bodies(arrival.shaped, Counter())
+            raise
+        bodies = []
+        for each in earlier:
+            with suppress(Skip):  # the adapter takes no event of that type
+                bodies += self._bodies(each, arrival.edits)
+                arrival.edits[ShapeEdit.HELD_SENT] += 1
+        try:
+            return bodies + self._bodies(event, arrival.edits)
+        except Skip:
+            if bodies:
+                return bodies
+            raise
+
+    def _bodies(self, event: Event, edits: Counter[str]) -> list[bytes]:
+        if limit := self._target.max_event_bytes:
+            return render_within(limit, event, self._render, edits)
+        return self._render(event, edits)
+
+    def _render(self, event: Event, edits: Counter[str]) -> list[bytes]:
+        return [encode(document) for document in self.adapter.adapt(event, edits)]
+
+
+def _story(edits: Counter[str]) -> str:
+    return "; ".join(story for edit, story in _STORIES.items() if edit in edits)

@@ -1,0 +1,138 @@
+"""The discovered catalogs, indexed by their servers and by the names that they list."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from gateway.events.paths import normal_uri
+from gateway.transform.rewrite.known import Known, KnownCatalog
+from gateway.transform.rewrite.servers import ServerName, servers
+from gateway.transform.rewrite.table_names import TableName
+
+_FORMATS = {"lakehouse-iceberg": "iceberg", "lakehouse-hudi": "hudi", "lakehouse-paimon": "paimon"}
+_OWN_SCHEMES = {"jdbc-doris": "doris", "jdbc-starrocks": "starrocks"}
+
+
+class _Spellings:
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_lower: dict[str, tuple[str, ...]] = {}
+        for name in names:
+            key = name if name.islower() else name.lower()
+            self._by_lower[key] = (*self._by_lower.get(key, ()), name)
+
+    def of(self, name: str, *, exactly: bool = False) -> tuple[str, ...]:
+        """Return the name if it is listed, else all that differ from it only in letter case."""
+        found = self._by_lower.get(name.lower(), ())
+        return (name,) if name in found else () if exactly else found
+
+
+class ListedCatalog:
+    def __init__(self, known: KnownCatalog) -> None:
+        self.name = known.name
+        self.database = known.database
+        self.warehouse = known.warehouse
+        self.format = _FORMATS.get(known.provider, "")
+        """The one table format that it holds, if it is bound to one."""
+        self.holds_any_format = known.provider == "glue"
+        schemas = known.schemas or {}
+        self._schemas = _Spellings(schemas)
+        self._objects = {schema: _Spellings(names or ()) for schema, names in schemas.items()}
+
+    def schemas_like(self, table: TableName) -> tuple[str, ...]:
+        return self._schemas.of(table.schema, exactly=table.schema in table.exact)
+
+    def tables_like(self, table: TableName) -> list[tuple[str, str]]:
+        exactly = table.table in table.exact
+        return [
+            (schema, name)
+            for schema in self.schemas_like(table)
+            for name in self._objects[schema].of(table.table, exactly=exactly)
+        ]
+
+    def spell(self, table: TableName) -> tuple[str, str] | None:
+        """Return schema and table in the catalog's letter case; None if several would fit."""
+        found = self.tables_like(table) or [(s, table.table) for s in self.schemas_like(table)]
+        return None if len(found) > 1 else found[0] if found else (table.schema, table.table)
+
+
+class Catalogs:
+    def __init__(self, known: Known) -> None:
+        self._all_listed = known.catalogs_listed
+        self._by_name = {each.name: ListedCatalog(each) for each in known.catalogs}
+        self._names = _Spellings(self._by_name)
+        self._by_address: dict[str, list[ListedCatalog]] = defaultdict(list)
+        for each in known.catalogs:
+            for address in set(_addresses_of(each)):
+                self._by_address[address].append(self._by_name[each.name])
+
+    def named(self, name: str) -> ListedCatalog | None:
+        found = self._names.of(name)
+        return self._by_name[found[0]] if len(found) == 1 else None
+
+    def lacks(self, name: str) -> bool:
+        return self._all_listed and self.named(name) is None
+
+    def holding(
+        self,
+        server: ServerName,
+        table: TableName,
+        table_format: str | None,
+        alias: str,
+        session: str,
+    ) -> list[ListedCatalog]:
+        """Return the server's catalogs that may hold the table, narrowed as far as evidence goes.
+
+        `table_format` is None where the event cannot tell. `alias` is the catalog that the event
+        names, and `session` the one to take if nothing else decides.
+        """
+        if not self._by_address:
+            return []
+        found = [*{c: None for key in _keys(server) for c in self._by_address.get(key, ())}]
+        if table.database and server.kind != "awsathena":
+            databases = _Spellings({each.database for each in found}).of(table.database)
+            found = [each for each in found if each.database in databases]
+        found = _narrowed(found, lambda each: bool(alias) and alias in (each.name, each.warehouse))
+        if table_format:
+            found = _narrowed(found, lambda each: each.format == table_format)
+        if listing := [each for each in found if each.tables_like(table)]:
+            # A Hive catalog may also list the tables of the other formats, but not the reverse.
+            found = _narrowed(listing, lambda each: each.format)
+        else:
+            # Without its database, only a list shows that a table is in a governed one.
+            found = [each for each in found if table.database or not each.database]
+            if table_format is not None:
+                wanted = table_format if table_format in _FORMATS.values() else ""
+                fitting = [each for each in found if each.format == wanted]
+                found = fitting or [each for each in found if each.holds_any_format]
+            found = _narrowed(found, lambda each: each.schemas_like(table))
+        return _narrowed(found, lambda each: each.name == session)
+
+
+def _narrowed(
+    found: list[ListedCatalog], fits: Callable[[ListedCatalog], object]
+) -> list[ListedCatalog]:
+    return found if len(found) < 2 else [*filter(fits, found)] or found
+
+
+def _addresses_of(catalog: KnownCatalog) -> Iterator[str]:
+    """Yield the namespaces under which producers report the catalog's objects."""
+    for written in catalog.addresses:
+        is_broker = catalog.provider == "kafka"
+        for address in servers[f"kafka://{written}" if is_broker else written].addresses:
+            yield address
+            if scheme := _OWN_SCHEMES.get(catalog.provider):
+                yield f"{scheme}:{address.partition(':')[2]}"
+    if catalog.region:
+        yield f"glue {catalog.region} {catalog.account}"
+        yield f"athena {catalog.region}"
+    # Without a metastore, a table's symlink has the warehouse for its namespace.
+    if catalog.provider in _FORMATS and (warehouse := normal_uri(catalog.warehouse)):
+        yield warehouse
+
+
+def _keys(server: ServerName) -> tuple[str, ...]:
+    if server.kind == "glue":
+        region, _, account = server.addresses[0].split(":", 3)[3].partition(":")
+        return f"glue {region} {account}", f"glue {region} "
+    if server.kind == "awsathena":
+        return tuple(f"athena {label}" for label in server.addresses[0].split(".")[1:2])
+    return server.addresses

@@ -1,0 +1,55 @@
+"""The facets that go with a dataset's new name."""
+
+from gateway.events.facets import facet, text, with_facet, without_facet
+from gateway.events.identifiers import identifier_of, is_named
+from gateway.events.model import Dataset
+from gateway.events.paths import path_uri
+from gateway.transform.rewrite.decision import TOPIC_RULES, Decision, Rule
+from gateway.transform.rewrite.rules import in_a_metalake
+
+_PRODUCER = "urn:lineage-gateway"
+_LOCATION_SCHEMA = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/DatasetFacet"
+_TYPE_SCHEMA = (
+    "https://openlineage.io/spec/facets/1-0-0/DatasetTypeDatasetFacet.json"
+    "#/$defs/DatasetTypeDatasetFacet"
+)
+_PATHS_OF_TABLES = frozenset(
+    {Rule.TABLE_SYMLINK, Rule.CATALOG_IN_NAME, Rule.LOCATION, Rule.DISCOVERED_TABLE}
+    | {Rule.LEARNED, Rule.JDBC, Rule.OTHER}
+)
+
+
+def described(dataset: Dataset, decision: Decision) -> Dataset:
+    if location := decision.fileset_location:
+        dataset = _with_own_facet(dataset, "fileset-location", _LOCATION_SCHEMA, location=location)
+        return _with_own_facet(dataset, "datasetType", _TYPE_SCHEMA, datasetType="Fileset")
+    if decision.rule in TOPIC_RULES:
+        return _with_own_facet(dataset, "datasetType", _TYPE_SCHEMA, datasetType="TOPIC")
+    if decision.rule is Rule.TABLE_SYMLINK or (
+        decision.resolved and decision.rule in _PATHS_OF_TABLES
+    ):
+        if text(facet(dataset, "datasetType"), "datasetType").upper() == "FILE":
+            dataset = without_facet(dataset, "datasetType")
+        if facet(dataset, "symlinks") or decision.rule is Rule.CATALOG_IN_NAME:
+            return _with_previous_table(dataset, decision)
+    return dataset
+
+
+def _with_previous_table(dataset: Dataset, decision: Decision) -> Dataset:
+    """For a renamed table, Spark reports a guess at the old path, which ends in the old name."""
+    change = facet(dataset, "lifecycleStateChange")
+    if not change or not is_named(change.get("previousIdentifier")):
+        return dataset
+    previous = change["previousIdentifier"]
+    old_table = previous["name"].rstrip("/").rpartition("/")[2]
+    is_path = not in_a_metalake(previous["namespace"]) and path_uri(*identifier_of(previous))
+    if not (is_path and old_table):
+        return dataset
+    namespace, name = decision.identifier
+    schema = name.rpartition(".")[0]
+    previous = {**previous, "namespace": namespace, "name": f"{schema}.{old_table}"}
+    return with_facet(dataset, "lifecycleStateChange", {**change, "previousIdentifier": previous})
+
+
+def _with_own_facet(dataset: Dataset, name: str, schema: str, **fields: str) -> Dataset:
+    return with_facet(dataset, name, {"_producer": _PRODUCER, "_schemaURL": schema, **fields})

@@ -1,0 +1,132 @@
+"""Which part of a name is the database, the schema and the table, store by store."""
+
+import re
+
+from msgspec import Struct
+
+from gateway.transform.rewrite.servers import ServerName
+from gateway.transform.rewrite.sql_names import SqlName, split_name
+
+SESSION_CATALOG = "spark_catalog"
+METASTORES = frozenset({"hive", "spark", "glue"})
+JDBC = frozenset(
+    {"postgres", "mysql", "sqlserver", "oracle", "db2", "teradata", "derby"}
+    | {"crate", "oceanbase", "clickhouse", "redshift"}
+)
+# Here a database is what Gravitino calls a schema, and a catalog is the whole server.
+_TWO_LEVELS = frozenset(
+    {"mysql", "doris", "starrocks", "oceanbase", "clickhouse", "teradata", "crate"}
+    | {"cassandra", "mongodb"}
+)
+# Spark and Flink put the URL's database before the table as the job wrote it. In Oracle and Db2
+# the schema that a job leaves out is its user's, which no event tells.
+_DEFAULT_SCHEMAS = {"postgres": "public", "redshift": "public", "sqlserver": "dbo"}
+_DATABASE_FIRST = _DEFAULT_SCHEMAS.keys() | {"oracle", "db2"}
+_QUOTES_FIX_CASE = frozenset({"postgres", "oracle", "db2", "snowflake"})
+_ENGINE = re.compile(r"/integration/(?:spark|flink)")
+_ICEBERG_VERSION = re.compile(r"(?:branch|tag)_.+|(?:snapshot_id|at_timestamp)_\d+", re.S)
+
+_QUERY = "its name is a query, or other SQL that names no single table"
+_NO_SCHEMA = "its name does not say which schema the table is in; have the job spell that out"
+_NOT_THREE_PARTS = (
+    "a dot or a slash inside a name cannot be written as catalog.schema.object; "
+    "a rule in the target's rename.dataset_names can give it another name"
+)
+
+
+class TableName(Struct, frozen=True, gc=False):
+    schema: str = ""
+    table: str = ""
+    database: str = ""
+    """What stands above the schema, if the store has such a level and the event tells it."""
+    exact: tuple[str, ...] = ()
+    """The parts whose letter case is certain."""
+    problem: str | None = None
+    """Why no catalog can make this the name of an object."""
+
+
+def is_engine(producer: object) -> bool:
+    """Tell whether a producer is Spark's or Flink's listener."""
+    return type(producer) is str and _ENGINE.search(producer) is not None
+
+
+def is_object_name(name: str) -> bool:
+    """A slash rules out paths that happen to have two dots."""
+    return name.count(".") == 2 and "/" not in name and "" not in name.split(".")
+
+
+def read_table(server: ServerName, name: str, *, from_engine: bool) -> TableName:
+    kind = server.kind
+    if kind == "kafka":
+        return _checked("default", name)
+    if kind in METASTORES:
+        return read_metastore_table(server, name)
+    # BigQuery alone puts one pair of back-quotes around all three parts.
+    split = split_name(name.replace("`", "") if kind == "bigquery" else name, verbatim=from_engine)
+    if split is None:
+        return TableName(problem=_QUERY)
+    *above, table = split.parts
+    most = 1 if kind in _TWO_LEVELS else 2
+    if len(above) == most + 1 and (
+        above[0] == above[1] or (from_engine and (most == 1 or kind == "sqlserver"))
+    ):
+        del above[0]  # the URL's database, before a name that has its own
+    if len(above) > most:
+        return TableName(problem=_NOT_THREE_PARTS)
+    if most == 1:
+        return _checked(above[0] if above else server.database, table)
+    default = _DEFAULT_SCHEMAS.get(kind, "")
+    database, schema = server.database, above[-1] if above else ""
+    if len(above) == 2:
+        database = above[0]
+    elif from_engine and kind in _DATABASE_FIRST and not database and schema.lower() != default:
+        database, schema = schema, ""
+    exact = split.quoted if kind in _QUOTES_FIX_CASE else ()
+    return _checked(schema or default, table, database, exact)
+
+
+def read_metastore_table(server: ServerName, name: str) -> TableName:
+    if (split := _split_in_metastore(server, name.lower())) is None:
+        return TableName(problem=_QUERY)
+    *above, table = split.parts
+    if len(above) > 2:
+        return TableName(problem=_NOT_THREE_PARTS)
+    schema = above[-1] if above else server.database.lower() or "default"
+    return _checked(schema, table, above[0] if len(above) == 2 else "")
+
+
+def read_iceberg_table(server: ServerName, name: str, directory: str, separator: str) -> TableName:
+    """`directory` is the last segment of the table's path."""
+    is_metastore = server.kind in METASTORES
+    if (split := _split_in_metastore(server, name.lower() if is_metastore else name)) is None:
+        return TableName(problem=_QUERY)
+    *above, table = split.parts
+    # A table in a nested schema can be called tag_cloud, and then so is its directory.
+    if len(above) > 1 and _ICEBERG_VERSION.fullmatch(table) and not directory.startswith(table):
+        *above, table = above
+    return _checked(separator.join(above), table)
+
+
+def without_quotes(server: ServerName, name: str) -> str:
+    """Spell a metastore's table as Gravitino's Spark plugin does, whatever its parts."""
+    split = _split_in_metastore(server, name)
+    return ".".join(split.parts) if split else name
+
+
+def _split_in_metastore(server: ServerName, name: str) -> SqlName | None:
+    if server.kind == "glue":
+        name = name.removeprefix("table/").replace("/", ".")
+    split = split_name(name)
+    # From 3.4, Spark may put its session catalog in front of db.table.
+    if split and len(split.parts) == 3 and split.parts[0] == SESSION_CATALOG:
+        return SqlName(split.parts[1:])
+    return split
+
+
+def _checked(schema: str, table: str, database: str = "", exact: tuple[str, ...] = ()) -> TableName:
+    problem = None
+    if not (schema and table):
+        problem = _NO_SCHEMA
+    elif "." in schema or "." in table or "/" in schema or "/" in table:
+        problem = _NOT_THREE_PARTS
+    return TableName(schema, table, database, exact, problem)

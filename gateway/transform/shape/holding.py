@@ -1,0 +1,224 @@
+"""Holds a run's events in its state until it is known whether, and under which name, it is sent.
+
+A held event is finished as skipped, so nothing waits for it. It goes out ahead of the event that
+decides for its run. From then on all of the run is sent, so no run is left open.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.config.shaping import Shaping
+from gateway.events.codec import decode, encode
+from gateway.events.facets import facet
+from gateway.events.footprint import footprint_of
+from gateway.events.globs import glob_matcher
+from gateway.events.identifiers import identifier_of
+from gateway.events.model import SIDES, Event
+from gateway.events.packing import pack_quickly, unpack
+from gateway.events.relations import run_key
+from gateway.events.verdicts import Skip
+from gateway.transform.shape.carrying import carry_back
+from gateway.transform.shape.filtering import type_of
+from gateway.transform.shape.output_names import name_from_outputs, why_unnamed, with_new_names
+from gateway.transform.shape.parents import ancestors_of, is_parent_by_type
+from gateway.transform.shape.reasons import ShapeEdit
+from gateway.transform.shape.run_throttle import note_sent, rewind_job, why_too_soon
+from gateway.transform.shape.skip_runs import why_empty
+from gateway.transform.shape.state import Children, Held, Opened, RunState, children_key, job_key
+from gateway.transform.shape.throttle import COMPARED_FACETS, ENDS, lineage_digest, time_of
+
+MAX_HELD_EVENTS = 16
+MAX_HELD_BYTES = 1024 * 1024
+
+_COMPARED = (*COMPARED_FACETS, "lifecycleStateChange")
+
+
+class Arrival(Struct, frozen=True):
+    """A run event, with all that deciding on it reads and changes."""
+
+    received: Event
+    shaped: Event
+    position: int
+    state: RunState
+    others: Mapping[str, RunState]
+    """By `Holder.other_keys`."""
+    shape: Callable[[Event], Event]
+    """Makes of a held event what `shaped` is of `received`."""
+    edits: Counter[str]
+
+
+class Holder:
+    def __init__(self, shaping: Shaping, metalake: str | None) -> None:
+        self._skip_runs = shaping.skip_runs
+        self._seconds = shaping.throttle.runs_seconds
+        globs = shaping.job_names_from_output
+        self._is_named_from_output = glob_matcher(globs) if globs else lambda _: False
+        self._metalake = metalake
+        self._carries = shaping.carry_datasets
+        self._sends_starts = any(map(shaping.filter.lets_through, ("START", "RUNNING")))
+
+    def other_keys(self, event: Event, state: RunState) -> list[str]:
+        """Name the states, besides its run's, that the event is judged by."""
+        ancestors = _ancestors(event, state)
+        keys = [*ancestors, *map(children_key, (_own_key(event), *ancestors))]
+        return [*keys, job_key(*identifier_of(event["job"]))] if self._seconds else keys
+
+    def admit(self, arrival: Arrival) -> list[Event]:
+        """Return the events to send, this one last. Raises `Skip` if it is held."""
+        event, state, position = arrival.received, arrival.state, arrival.position
+        _rewind(state, position)
+        job = arrival.others[job_key(*identifier_of(event["job"]))] if self._seconds else None
+        if job:
+            rewind_job(job, state, position, is_first=not (state.opened or state.held))
+        run, events = [*state.held, _summary(arrival.shaped, position)], [arrival.shaped]
+        ancestors = _ancestors(event, state)
+        if state.opened is None:
+            children = _children(arrival.others[children_key(_own_key(event))], position)
+            is_parent = children is not None or is_parent_by_type(event)
+            renames = not is_parent and self._is_named_from_output(event["job"]["namespace"])
+            skip = None if is_parent else self._why_held(arrival, run, job, renames)
+            if skip and _hold(arrival, run):
+                state.ancestors = ancestors
+                raise skip
+            if self._lacks_start(run):
+                arrival.edits[ShapeEdit.START_UNKNOWN] += 1
+            state.opened = Opened(run[0].position, position, run[0].time)
+            events = self._open(arrival, state.opened, children, renames)
+        state.opened.ended |= any(each.event_type in ENDS for each in run)
+        if job:
+            note_sent(run, state.opened, job)
+        return _with_family(arrival, events, ancestors)
+
+    def _why_held(
+        self, arrival: Arrival, run: list[Held], job: RunState | None, renames: bool
+    ) -> Skip | None:
+        event_type = run[-1].event_type
+        if event_type in ("FAIL", "ABORT") or (
+            event_type in ENDS and self._may_be_open(arrival, run)
+        ):
+            return None
+        has_ended = any(each.event_type in ENDS for each in run)
+        if self._skip_runs and (skip := why_empty(self._skip_runs, run)):
+            return skip
+        last, seconds = job.last_run if job else None, self._seconds
+        if seconds and (skip := why_too_soon(seconds, run, last, has_ended=has_ended)):
+            return skip
+        return why_unnamed(run, has_ended=has_ended) if renames else None
+
+    def _lacks_start(self, run: list[Held]) -> bool:
+        return self._sends_starts and all(each.event_type != "START" for each in run)
+
+    def _may_be_open(self, arrival: Arrival, run: list[Held]) -> bool:
+        """Tell whether the target may have had a START of which the state knows nothing.
+
+        The integrations that set `jobType` all send one.
+        """
+        if arrival.state.owes_end:
+            return True
+        return self._lacks_start(run) and facet(arrival.received["job"], "jobType") is not None
+
+    def _open(
+        self, arrival: Arrival, opened: Opened, children: Children | None, renames: bool
+    ) -> list[Event]:
+        state, sent_through = arrival.state, children.sent_through if children else -1
+        held = [_event_of(each) for each in state.held if each.position > sent_through]
+        if self._carries:
+            held = [carry_back(each, state, arrival.edits) for each in held]
+        state.held, state.ancestors, state.owes_end = [], {}, False
+        events = [*map(arrival.shape, held), arrival.shaped]
+        for received, shaped in zip([*held, arrival.received], events, strict=True):
+            if renames and shaped.get("outputs"):
+                opened.renamed = shaped["job"]["name"], name_from_outputs(shaped, self._metalake)
+                opened.outputs = footprint_of(received | {"inputs": []})
+                break
+        return events
+
+
+def _event_of(held: Held) -> Event:
+    event: Event = decode(unpack(held.packed))
+    return event
+
+
+def _own_key(event: Event) -> str:
+    return run_key(event["run"]["runId"], *identifier_of(event["job"])) or ""
+
+
+def _ancestors(event: Event, state: RunState) -> dict[str, str]:
+    found = state.ancestors | ancestors_of(event)
+    found.pop(_own_key(event), None)
+    return found
+
+
+def _children(marks: RunState, position: int) -> Children | None:
+    return marks.children if marks.children and marks.children.position < position else None
+
+
+def _rewind(state: RunState, position: int) -> None:
+    """Forget what this event and later ones did in an earlier pass."""
+    state.held = [each for each in state.held if each.position < position]
+    if state.opened and position <= state.opened.first:
+        state.owes_end, state.opened = not state.opened.ended, None
+
+
+def _summary(event: Event, position: int) -> Held:
+    lineage = {side: lineage_digest(event[side], _COMPARED) for side in SIDES if event.get(side)}
+    if facet(event["job"], "lineage"):
+        lineage["job"] = lineage_digest([event["job"]])
+    return Held(position, type_of(event), time_of(event), lineage, b"", b"")
+
+
+def _hold(arrival: Arrival, run: list[Held]) -> bool:
+    """Add the event to the held ones, unless that is too much; then its run must be sent."""
+    # `drop_after_terminal` may have made it a repeat of the run's end.
+    timing = {
+        key: arrival.shaped[key] for key in ("eventType", "eventTime") if key in arrival.shaped
+    }
+    packed = pack_quickly(encode(arrival.received | timing))
+    held = [*run[:-1], replace(run[-1], packed=packed, footprint=footprint_of(arrival.received))]
+    if len(held) > MAX_HELD_EVENTS:
+        # A long run's reports differ in their metrics alone, and a later one replaces an earlier.
+        said = [(each.event_type, each.lineage) for each in held]
+        repeated = (index for index in range(1, len(held)) if said[index] in said[index + 1 :])
+        if index := next(repeated, None):
+            del held[index]
+    size = sum(len(each.packed) + len(each.footprint) for each in held)
+    if len(held) > MAX_HELD_EVENTS or size > MAX_HELD_BYTES:
+        arrival.edits[ShapeEdit.HOLD_LIMIT] += 1
+        return False
+    arrival.state.held = held
+    return True
+
+
+def _with_family(arrival: Arrival, events: list[Event], ancestors: dict[str, str]) -> list[Event]:
+    """Put what is held of the run's root and parent first, and name all three as they are sent."""
+    ahead, names = [], {}
+    runs = [(arrival.received["run"]["runId"], arrival.state)]
+    for key, run_id in ancestors.items():
+        runs.append((run_id, ancestor := arrival.others[key]))
+        if ancestor.opened is None:
+            ahead += _claim_as_parent(arrival, ancestor, arrival.others[children_key(key)])
+    for run_id, state in runs:
+        if state.opened and (renamed := state.opened.renamed):
+            names[run_id, renamed[0]] = renamed[1]
+    events = ahead + events
+    return [with_new_names(each, names, arrival.edits) for each in events] if names else events
+
+
+def _claim_as_parent(arrival: Arrival, parent: RunState, marks: RunState) -> list[Event]:
+    """Have the parent sent from now on, under the name by which its child knows it.
+
+    An event with datasets waits for the parent's next one, since the child is not ordered by them.
+    """
+    children = _children(marks, arrival.position) or Children(arrival.position, -1)
+    ahead = []
+    for held in parent.held:
+        if held.lineage or held.position > arrival.position:
+            break
+        if held.position > children.sent_through:
+            ahead.append(arrival.shape(_event_of(held)))
+            children = replace(children, sent_through=held.position)
+    marks.children = children
+    return ahead

@@ -1,0 +1,236 @@
+"""Everything that decides which datasets and jobs a target sees, and under which names.
+
+Each step is a pass of `rename_datasets`, so a reference goes where its dataset goes.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from gateway.config.shaping import Shaping
+from gateway.events.datasets import Rename, rename_datasets
+from gateway.events.facets import map_datasets
+from gateway.events.globs import glob_matcher
+from gateway.events.identifiers import Identifier, identifier_of
+from gateway.events.jobs import rename_jobs
+from gateway.events.memo import Memo
+from gateway.events.model import Dataset, Event, datasets, kind_of
+from gateway.events.paths import path_uri
+from gateway.events.verdicts import Skip
+from gateway.transform.rewrite.decision import Decision, Rule, Suggestion
+from gateway.transform.rewrite.edits import DatasetEdit, count_changes
+from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce
+from gateway.transform.rewrite.partitions import trim_partitions
+from gateway.transform.rewrite.parts import as_part
+from gateway.transform.rewrite.references import References
+from gateway.transform.rewrite.rewriter import Rewriter
+from gateway.transform.rewrite.table_names import is_object_name
+from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
+from gateway.transform.shape.rename_rules import Renamer
+
+_RENAMED_AWAY = (
+    "a rule in the target's rename takes it out of catalog.schema.object in the metalake"
+)
+
+
+class Naming(Struct, frozen=True):
+    """How one of an event's datasets got its name."""
+
+    side: str
+    old_namespace: str
+    old_name: str
+    namespace: str
+    name: str
+    rule: str
+    hint: str | None = None
+    """For a dataset that did not resolve to a Gravitino object, the setting that would do it."""
+    excluded: bool = False
+    """The target does not get it."""
+    resolved: bool = False
+    """It has the name of a Gravitino object, and that is no guess. Never without a rewrite."""
+    suggestion: Suggestion | None = None
+    """The entry that `hint` puts into words, if one would resolve it."""
+
+
+class _Step:
+    """One setting, as a remembered function of an identifier."""
+
+    def __init__(self, setting: str, edit: DatasetEdit, rename: Rename) -> None:
+        self.setting = setting
+        self._edit = edit
+        self._new_names: Memo[Identifier, Identifier | None] = Memo(lambda old: rename(*old))
+
+    def rename(self, namespace: str, name: str) -> Identifier | None:
+        return self._new_names[namespace, name]
+
+    def apply(self, event: Event, edits: Counter[str]) -> Event:
+        references, names = References(self.rename), []
+        for old in map(identifier_of, datasets(event)):
+            references.note(old, new := self._new_names[old])
+            names.append(new)
+        event, changes = rename_datasets(event, references.rename, names)
+        count_changes(changes, self._edit, edits)
+        return event
+
+
+class _Trim(_Step):
+    def __init__(self) -> None:
+        super().__init__("trim_partitions", DatasetEdit.TRIMMED, trim_partitions)
+
+    def apply(self, event: Event, edits: Counter[str]) -> Event:
+        def if_trimmed(dataset: Dataset) -> Dataset:
+            old = identifier_of(dataset)
+            return dataset if self.rename(*old) == old else as_part(dataset, edits)
+
+        return super().apply(map_datasets(event, if_trimmed), edits)
+
+
+class Names:
+    def __init__(self, shaping: Shaping, rewriter: Rewriter | None) -> None:
+        self._rewriter = rewriter
+        self._omits = self._stays_unresolved if shaping.omits_unresolved else None
+        self._last_explained: tuple[Event | None, dict[int, Decision]] = None, {}
+        self._before_rewrite: list[_Step] = []
+        self._after_rewrite: list[_Step] = []
+        if globs := shaping.datasets.exclude:
+            step = _Step("datasets.exclude", DatasetEdit.EXCLUDED, _excluder(glob_matcher(globs)))
+            self._before_rewrite.append(step)
+            if rewriter:
+                self._after_rewrite.append(step)
+        if shaping.trim_partitions:
+            self._after_rewrite.append(_Trim())
+        rules = shaping.rename
+        self._renames = bool(rules.dataset_namespaces or rules.dataset_names)
+        if self._renames:
+            renamer = Renamer(rules.dataset_namespaces, rules.dataset_names)
+            self._after_rewrite.append(_Step("rename", DatasetEdit.RENAMED, renamer.rename))
+        self._job_names: Memo[Identifier, Identifier] | None = None
+        if rules.job_namespaces or rules.job_names:
+            jobs = Renamer(rules.job_namespaces, rules.job_names)
+            self._job_names = Memo(lambda old: jobs.rename(*old))
+
+    def apply(
+        self,
+        event: Event,
+        edits: Counter[str],
+        claims: ClaimChoice | None = None,
+        *,
+        is_shared: bool = False,
+    ) -> Event:
+        """`is_shared` says that other targets will bring this very object."""
+        given = event
+        for step in self._before_rewrite:
+            event = step.apply(event, edits)
+        if rewriter := self._rewriter:
+            omits = self._omits if "run" in event else None
+            if self._renames:
+                self._count_renamed_as_resolved(rewriter.decide_all(event, claims), edits)
+            if is_shared and event is given and isinstance(claims, ClaimsInForce | None):
+                event = rewriter.rewrite_shared(event, edits, omits, claims)
+            else:
+                event = rewriter.rewrite(event, edits, omits, claims)
+            if self._renames and not edits[DatasetEdit.UNRESOLVED]:
+                del edits[DatasetEdit.UNRESOLVED]
+        for step in self._after_rewrite:
+            event = step.apply(event, edits)
+        if "dataset" not in event and kind_of(event) == "dataset":
+            detail = "its dataset matches datasets.exclude, or is a table's bookkeeping"
+            raise Skip(ShapeSkip.DATASET_EXCLUDED, detail)
+        if (job_names := self._job_names) is not None:
+            event, changed = rename_jobs(event, lambda *old: job_names[old])
+            if changed:
+                edits[ShapeEdit.JOB_RENAMED] += changed
+        return event
+
+    def is_excluded(
+        self, dataset: Dataset, event: Event | None = None, claims: ClaimChoice | None = None
+    ) -> bool:
+        alone = {"producer": event.get("producer") if event else None, "inputs": [dataset]}
+        return self.explain("", dataset, alone, claims).excluded
+
+    def explain(
+        self,
+        side: str,
+        dataset: Dataset,
+        event: Event | None = None,
+        claims: ClaimChoice | None = None,
+    ) -> Naming:
+        """`event` is the one that lists the dataset, or its footprint."""
+        old = current = identifier_of(dataset)
+        if setting := self._removed_early(old):
+            return Naming(side, *old, *old, f"removed by {setting}", excluded=True)
+        rules, decision = [], None
+        if self._rewriter:
+            decision = self._decide(self._rewriter, dataset, event or {}, claims)
+            if decision.rule is Rule.BOOKKEEPING:
+                return Naming(side, *old, *old, decision.rule.value, excluded=True)
+            current, rules = decision.identifier, [decision.rule.value]
+        for step in self._after_rewrite:
+            new = step.rename(*current)
+            if new is None:
+                return Naming(side, *old, *current, f"removed by {step.setting}", excluded=True)
+            if new != current:
+                rules.append(step.setting)
+                current = new
+        rule = ", ".join(rules) or "kept as sent"
+        if decision is None:
+            return Naming(side, *old, *current, rule)
+        if "rename" in rules and self._is_object(current):
+            return Naming(side, *old, *current, rule, resolved=True)
+        if "rename" in rules and decision.resolved:
+            return Naming(side, *old, *current, rule, _RENAMED_AWAY)
+        hint, suggestion = decision.hint, decision.suggestion
+        return Naming(side, *old, *current, rule, hint, False, decision.resolved, suggestion)
+
+    def _removed_early(self, old: Identifier) -> str | None:
+        return next((s.setting for s in self._before_rewrite if s.rename(*old) is None), None)
+
+    def _decide(
+        self, rewriter: Rewriter, dataset: Dataset, event: Event, claims: ClaimChoice | None
+    ) -> Decision:
+        alone = rewriter.decide(dataset, event.get("producer"), claims)
+        if not alone.narrower:
+            return alone
+        # Its name depends on its neighbours, which are explained next: decide on them all once.
+        explained, decisions = self._last_explained
+        if explained is not event:
+            own = [d for d in datasets(event) if not self._removed_early(identifier_of(d))]
+            decided = rewriter.decide_all(
+                {"producer": event.get("producer"), "inputs": own}, claims
+            )
+            decisions = dict(zip(map(id, own), decided, strict=True))
+            self._last_explained = event, decisions
+        return decisions.get(id(dataset), alone)
+
+    def _after_steps(self, rewritten: Identifier) -> Identifier | None:
+        current: Identifier | None = rewritten
+        for step in self._after_rewrite:
+            current = current and step.rename(*current)
+        return current
+
+    def _is_object(self, identifier: Identifier) -> bool:
+        metalake = self._rewriter and self._rewriter.settings.metalake
+        return identifier[0] == metalake and is_object_name(identifier[1])
+
+    def _is_named_by_hand(self, unresolved: Identifier) -> bool:
+        """Tell whether a rename rule makes an object's name of an unresolved one."""
+        final = self._after_steps(unresolved)
+        return final is not None and final != unresolved and self._is_object(final)
+
+    def _stays_unresolved(self, unresolved: Identifier) -> bool:
+        """One that a later step excludes is left to that step, which counts it."""
+        return self._after_steps(unresolved) is not None and not self._is_named_by_hand(unresolved)
+
+    def _count_renamed_as_resolved(self, decisions: list[Decision], edits: Counter[str]) -> None:
+        unresolved = (each.identifier for each in decisions if each.hint)
+        edits[DatasetEdit.UNRESOLVED] -= sum(map(self._is_named_by_hand, unresolved))
+
+
+def _excluder(matches: Callable[[str], bool]) -> Rename:
+    def exclude(namespace: str, name: str) -> Identifier | None:
+        joined = f"{namespace.rstrip('/')}/{name.lstrip('/')}"
+        spellings = name, joined, path_uri(namespace, name) or name
+        return None if any(map(matches, spellings)) else (namespace, name)
+
+    return exclude

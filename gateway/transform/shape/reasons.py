@@ -1,0 +1,28 @@
+"""Why shaping skipped or edited an event. The values are metric labels."""
+
+from enum import StrEnum
+
+
+class ShapeSkip(StrEnum):
+    FILTERED = "filtered"
+    THROTTLED = "throttled"
+    AFTER_TERMINAL = "after_terminal"
+    DATASET_EXCLUDED = "dataset_excluded"
+    WITHOUT_DATASETS = "without_datasets"
+    WITHOUT_OUTPUTS = "without_outputs"
+    RUN_THROTTLED = "run_throttled"
+    AWAITING_OUTPUT = "awaiting_output"
+
+
+class ShapeEdit(StrEnum):
+    CARRIED = "datasets_carried"
+    CARRY_REDUCED = "carry_reduced"
+    FACET_DROPPED = "facet_dropped"
+    FACET_SHED = "facet_shed"
+    JOB_RENAMED = "job_renamed"
+    SENT_AS_END = "late_event_sent_as_end"
+    PARENT_CARRIED = "parent_carried"
+    NAMED_FROM_OUTPUT = "job_named_from_output"
+    HELD_SENT = "held_event_sent"
+    HOLD_LIMIT = "hold_limit_reached"
+    START_UNKNOWN = "run_without_start"
