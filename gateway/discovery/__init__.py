@@ -1,0 +1,1 @@
+"""Asks Gravitino what it governs, and keeps the answer for the rewrite."""

@@ -1,0 +1,119 @@
+"""Keeps what events have taught about paths in a store, and reads what other replicas put there."""
+
+import asyncio
+import time
+
+import msgspec
+import structlog
+from tenacity import AsyncRetrying, retry_if_result, wait_exponential
+
+from gateway.discovery.learned_file import LearnedFile
+from gateway.discovery.manager import storage_of
+from gateway.events.claim_store import ClaimStore
+from gateway.settings.root import Config
+from gateway.transform.rewrite.learned import Claim
+from gateway.transform.rewrite.learned_history import ClaimKeeper
+
+# A store that is slow or broken must not keep producers waiting, or cost them their events.
+_PATIENCE_SECONDS = 2
+
+log = structlog.get_logger()
+
+
+class Learner:
+    def __init__(self, store: ClaimStore | None) -> None:
+        self.keeper = ClaimKeeper()
+        self.problem: str | None = None
+        """Why the latest claims are in memory only."""
+        self._store = store
+        self._saving: asyncio.Task[None] | None = None
+        self._batches_begun = self._batches_saved = 0
+        self._progress = asyncio.Condition()
+        self._caught_up_at = 0.0
+        self._catching_up = asyncio.Lock()
+        if store:
+            store.watch(self._put)
+
+    @property
+    def is_saved(self) -> bool:
+        return not self.keeper.unsaved and self._saving is None
+
+    async def save(self) -> None:
+        """Return once the claims are durable, or that has proved slow. It is then tried on."""
+        if self._saving is None and self._store and self.keeper.unsaved:
+            self._saving = asyncio.create_task(self._save_all(self._store))
+        if self._saving and not self.problem:
+            # Not for claims that come after this call: in a stream of them it would never end.
+            wanted = self._batches_begun + bool(self.keeper.unsaved)
+            try:
+                async with asyncio.timeout(_PATIENCE_SECONDS), self._progress:
+                    await self._progress.wait_for(
+                        lambda: self._batches_saved >= wanted or self.problem or not self._saving
+                    )
+            except TimeoutError:
+                self.problem = self.problem or "the store is slow"
+
+    def may_lag(self, at: float) -> bool:
+        """Tell whether another replica may have made a claim by then that is not known here."""
+        return at >= self._caught_up_at and self._store is not None and self._store.is_shared
+
+    async def catch_up(self, at: float) -> None:
+        """Raises what the store does. Those who call at the same time share one reading."""
+        called_at = time.time()
+        async with self._catching_up:
+            if self._store and self.may_lag(min(at, called_at)):
+                began = time.time()
+                await self._store.catch_up()
+                self._caught_up_at = began
+
+    async def close(self) -> None:
+        if saving := self._saving:
+            await asyncio.wait([saving], timeout=0 if self.problem else _PATIENCE_SECONDS)
+            saving.cancel()
+
+    async def _save_all(self, store: ClaimStore) -> None:
+        until_saved = AsyncRetrying(
+            retry=retry_if_result(lambda saved: not saved), wait=wait_exponential(0.1, max=30)
+        )
+        while self.keeper.unsaved:
+            await until_saved(self._try_to_save, store)
+        self._saving = None
+        await self._announce()
+
+    async def _announce(self) -> None:
+        async with self._progress:
+            self._progress.notify_all()
+
+    async def _try_to_save(self, store: ClaimStore) -> bool:
+        keeper = self.keeper
+        batch, keeper.unsaved = keeper.unsaved, {}
+        self._batches_begun += 1
+        encoded = {
+            f"{since!r} {path}": msgspec.msgpack.encode(claim) if claim else None
+            for (path, since), claim in batch.items()
+        }
+        try:
+            await store.save(encoded)
+        except Exception as error:
+            keeper.unsaved = batch | keeper.unsaved
+            if self.problem != (problem := str(error) or type(error).__name__):
+                log.warning("learned locations cannot be stored", problem=problem)
+            self.problem = problem
+        else:
+            self.problem, self._batches_saved = None, self._batches_begun
+        await self._announce()
+        return self._batches_saved == self._batches_begun
+
+    def _put(self, key: str, value: bytes | None) -> None:
+        since, _, path = key.partition(" ")
+        try:
+            claim = None if value is None else msgspec.msgpack.decode(value, type=Claim)
+            self.keeper.put((path, float(since)), claim)
+        except ValueError as error:
+            log.warning("ignoring a stored learned location", problem=str(error))
+
+
+def stored_learner(config: Config) -> Learner:
+    """Return one that starts from what is stored beside the buffer, if that is on this machine."""
+    directory = storage_of(config)
+    return Learner(LearnedFile(directory) if directory else None)

@@ -1,0 +1,158 @@
+"""Keeps the index of one metalake fresh in the background."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import structlog
+from msgspec import structs
+from tenacity import AsyncRetrying, retry_if_result, wait_exponential
+
+from gateway.config.rewrite import Discover
+from gateway.discovery.api import CrawlFailed, MetalakeApi
+from gateway.discovery.crawl import CONNECTIONS, Crawl, only_wanted
+from gateway.discovery.index_file import Index, IndexFile, summarize
+from gateway.discovery.rotation import Rotation
+from gateway.discovery.summary import IndexSummary
+from gateway.events.globs import glob_matcher
+from gateway.outbound.client import Client, NoAnswer
+
+_FIRST_RETRY_SECONDS = 1.0
+# Each announcement has every target order its backlog anew, so a long refresh makes few.
+_PROGRESS_SECONDS = 60.0
+_PROBLEMS_KEPT = 10
+
+
+class Discovery:
+    def __init__(
+        self, metalake: str, settings: Discover, directory: Path | None, start: Index | None = None
+    ) -> None:
+        """Begin with `start`, or else with what is stored in the directory."""
+        self.metalake = metalake
+        self.settings = settings
+        self.failures = 0
+        """How many refreshes failed, wholly or in part."""
+        self.refreshed_at: float | None = None
+        """When the last refresh without a failure ended."""
+        globs = settings.table_locations
+        self._file = IndexFile(directory, settings.url, metalake, globs) if directory else None
+        self._is_wanted = glob_matcher(globs)
+        index = start or (self._file.read() if self._file else Index())
+        wanted = only_wanted(index.known.table_locations, self._is_wanted)
+        known = structs.replace(index.known, table_locations=wanted)
+        self.index = structs.replace(index, known=known)
+        self.holding = index.read_at is None and settings.hold_seconds > 0
+        """Whether events should wait, since their names would be guesses."""
+        self._hold_ends = time.monotonic() + settings.hold_seconds
+        self._rotation = Rotation(settings.reloads_per_refresh, index.last_reloaded)
+        self._crawl: Crawl | None = None
+        self._publishing = asyncio.Lock()
+        self._log = structlog.get_logger().bind(metalake=metalake)
+
+    def summary(self) -> IndexSummary:
+        return summarize(self.metalake, self.settings.url, self.index, holding=self.holding)
+
+    async def run(self, on_change: Callable[[], Awaitable[None]]) -> None:
+        """Refresh until cancelled. `on_change` follows a change of what is known or of the hold."""
+        self._on_change = on_change
+        seconds = self.settings.refresh_seconds
+        until_refreshed = AsyncRetrying(
+            retry=retry_if_result(lambda succeeded: not succeeded),
+            wait=wait_exponential(_FIRST_RETRY_SECONDS, max=seconds),
+        )
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._end_hold_in_time())
+            while True:
+                await until_refreshed(self._refresh)
+                await asyncio.sleep(seconds)
+
+    async def probe(self) -> IndexSummary:
+        """Read the lists once. No table is loaded, which would import it, and nothing is stored."""
+        problems, ended = await self._read(lambda crawl: crawl.read_lists())
+        known = self._crawl.known() if self._crawl and ended else self.index.known
+        index = structs.replace(_with_problems(self.index, problems), known=known)
+        return summarize(self.metalake, self.settings.url, index)
+
+    async def _refresh(self) -> bool:
+        problems, ended = await self._read(self._read_everything)
+        self.index = _with_problems(self.index, problems)
+        problems += await self._publish(ended=ended)
+        self._crawl = None
+        self.index = _with_problems(self.index, problems)
+        if problems:
+            self.failures += 1
+            self._log.warning(
+                "discovery failed; what is known stays in use",
+                problem=problems[0],
+                problems=len(problems),
+            )
+        else:
+            self.refreshed_at = time.time()
+        return not problems
+
+    async def _read(self, read: Callable[[Crawl], Awaitable[None]]) -> tuple[list[str], bool]:
+        """Return the problems, and whether the reading ran to its end."""
+        try:
+            client = Client(self.settings, CONNECTIONS)
+            try:
+                api = MetalakeApi(client, self.settings.url, self.metalake)
+                self._crawl = crawl = Crawl(api, self.index.known, self._is_wanted, self._rotation)
+                await read(crawl)
+            finally:
+                await client.close()
+        except (CrawlFailed, NoAnswer, OSError, ValueError) as error:
+            return [str(error)], False
+        except Exception as error:
+            # The last good index is of more use than a dead task.
+            return [f"unexpected {error!r}"], False
+        return crawl.problems, True
+
+    async def _read_everything(self, crawl: Crawl) -> None:
+        await crawl.read_lists()
+        loading = asyncio.create_task(crawl.read_locations())
+        try:
+            while not (await asyncio.wait([loading], timeout=_PROGRESS_SECONDS))[0]:
+                await self._publish()
+            loading.result()
+        finally:
+            loading.cancel()
+
+    async def _end_hold_in_time(self) -> None:
+        if self.holding:
+            await asyncio.sleep(self._hold_ends - time.monotonic())
+        if self.holding:
+            self._log.warning(
+                "the first discovery has not ended; events go out with what is known so far",
+                hold_seconds=self.settings.hold_seconds,
+            )
+            await self._publish(release=True)
+
+    async def _publish(self, *, ended: bool = False, release: bool = False) -> list[str]:
+        """Put what has been read to use, and store it. Return the problem with storing it."""
+        async with self._publishing:
+            before = self.index.known, self.holding
+            known = self._crawl.known() if self._crawl else self.index.known
+            self.index = structs.replace(
+                self.index,
+                known=before[0] if known == before[0] else known,
+                read_at=time.time() if ended else self.index.read_at,
+                last_reloaded=self._rotation.last_reloaded,
+            )
+            self.holding = self.holding and not (ended or release)
+            if self.index.known is not before[0]:
+                self._log.info("what Gravitino governs has changed", catalogs=len(known.catalogs))
+            if self.index.known is not before[0] or self.holding != before[1]:
+                await self._on_change()
+            try:
+                # Until Gravitino has answered, a stored index of any format is the better one.
+                if self._file and known.catalogs_listed:
+                    await asyncio.to_thread(self._file.write, self.index)
+            except OSError as error:
+                return [f"the index cannot be stored: {error}"]
+        return []
+
+
+def _with_problems(index: Index, problems: list[str]) -> Index:
+    first = tuple(problems[:_PROBLEMS_KEPT])
+    return structs.replace(index, problems=first, problem_count=len(problems))
