@@ -5,9 +5,11 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from gateway.buffer.archive import Archive
-from gateway.config.root import Config
+from gateway.buffer.admin import BufferAdmin
+from gateway.events.claim_store import ClaimStore
 from gateway.events.model import Summary
+from gateway.events.relations import Ordering
+from gateway.settings.root import Config
 
 
 class CannotOpen(Exception):
@@ -38,6 +40,9 @@ class Record(Struct, frozen=True, gc=False):
     """16 bytes over the sender's identity, the replay token and the body, to spot duplicates."""
     replay: str | None = None
     """Set when an upstream gateway replayed the event, and passed on downstream."""
+    footprint: bytes = b""
+    targets: tuple[str, ...] | None = None
+    """The only targets that it is meant for; the others skip it. None for all."""
 
 
 class Receipt(Struct, frozen=True, gc=False):
@@ -50,9 +55,10 @@ class Entry(Struct, eq=False, gc=False):
 
     job: str
     position: int
-    """Grows with the order of acceptance within a job, and stays the same in a replay."""
+    """Grows with the order of acceptance, and stays the same in a replay."""
     accepted_at: float
-    run_id: str | None
+    run: str | None
+    """The key of the run's state."""
     key_name: str
     size: int
     replay: str | None
@@ -60,6 +66,10 @@ class Entry(Struct, eq=False, gc=False):
     """None where the queue chose not to hold it in memory: ask `Queue.load`."""
     withdrawn: bool = False
     """Set by the queue once the entry must not be sent: rewound, dropped or reassigned."""
+
+    @property
+    def run_id(self) -> str | None:
+        return self.run and self.run.partition(" ")[0]
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -71,26 +81,34 @@ class Outcome(Struct, frozen=True, gc=False):
     status: int | None = None
     run_state: bytes | None = None
     """The run's new shaping state, kept together with the outcome. None leaves it as it is."""
+    other_states: tuple[tuple[str, bytes], ...] = ()
+    """New states under other keys, such as the job's, which are kept and read as a run's is."""
 
 
 class Queue(Protocol):
     """One target's pending events.
 
-    A job has at most one entry out, its oldest, until that is finished or released: this is what
-    keeps a job in order. Entries held in memory are bounded however long the backlog is.
+    An entry is handed out only once every earlier event that it is related to has finished, and
+    stays out until it is finished or released. Memory is bounded however long the backlog is.
     """
 
     def watch(self, wake: Callable[[], None]) -> None:
         """Have `wake` called when `take` may have something new, or an entry is withdrawn."""
 
+    def order_by(self, ordering: Ordering, on_skip: Callable[[str], None]) -> None:
+        """Order all that is pending anew. Until the first call, only each job is kept in order.
+
+        Events that `ordering` skips are finished by the queue itself, also while it is paused.
+        """
+
     def take(self) -> Entry | None:
-        """Hand out the oldest entry of the job that has waited longest; none while paused."""
+        """Hand out a free entry, of the job that has waited longest; none while paused."""
 
     def finish(self, entry: Entry, outcome: Outcome) -> None:
-        """Record the outcome and free the job.
+        """Record the outcome, and free what waited for the entry.
 
-        Outcomes become durable a little later and in order, so a crash repeats a job's last
-        events but never leaves a gap. A withdrawn entry only frees its job.
+        Outcomes become durable a little later and in order, so a crash repeats the last events
+        but never leaves a gap. The outcome of a withdrawn entry does not count.
         """
 
     def release(self, entry: Entry) -> None:
@@ -99,15 +117,17 @@ class Queue(Protocol):
     async def load(self, entry: Entry) -> bytes:
         """Return the packed body. Raises `Unavailable`."""
 
-    async def following(self, entry: Entry, limit: int) -> list[Entry]:
-        """Return the job's next entries after one that is out, to be tried ahead of it.
+    async def last_delivered(self) -> Entry | None:
+        """Return, with its body, an event that no related one has been delivered after."""
 
-        They stay in their places. To settle them, finish `entry` and then each of them in order,
-        with no await in between.
+    async def pending_after(self, entry: Entry | None) -> Entry | None:
+        """Return the next pending event, or the first, which stays in its place."""
+
+    async def run_state(self, run: str) -> bytes | None:
+        """Return the state last finished for the run, if it is still known.
+
+        For an entry that was taken, it is no older than the durable outcomes, in any process.
         """
-
-    async def run_state(self, run_id: str) -> bytes | None:
-        """Return the state last finished for the run, if it is still known."""
 
     @property
     def paused(self) -> bool: ...
@@ -117,9 +137,18 @@ class Queue(Protocol):
         """Whether nothing is left that this process could deliver before it stops."""
 
 
-class Buffer(Protocol):
+class EventSink(Protocol):
+    async def append(self, records: Sequence[Record]) -> list[Receipt]:
+        """Return once all records are durable, in this order. Raises `Unavailable`, `TooLarge`."""
+
+
+class Buffer(EventSink, Protocol):
     @property
-    def archive(self) -> Archive: ...
+    def admin(self) -> BufferAdmin: ...
+
+    @property
+    def shared_claims(self) -> ClaimStore | None:
+        """Where replicas share what they learn about paths; None if the buffer has one user."""
 
     @property
     def problem(self) -> str | None:
@@ -130,9 +159,6 @@ class Buffer(Protocol):
 
         A new target starts from now; one that is gone keeps its backlog and gets no more.
         """
-
-    async def append(self, records: Sequence[Record]) -> list[Receipt]:
-        """Return once all records are durable, in this order. Raises `Unavailable`, `TooLarge`."""
 
     def queue(self, target: str) -> Queue:
         """Return a configured target's queue, the same one until the target is removed."""

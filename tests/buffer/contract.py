@@ -6,10 +6,13 @@ A subclass supplies the fixture `settings`: the config's `buffer` section, namin
 import asyncio
 import json
 import time
+from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
-from gateway.buffer.archive import Conflict, DeadLetterQuery, EventQuery, NotFound
+from gateway.buffer.admin import Conflict, DeadLetterQuery, EventQuery, NotFound
+from gateway.buffer.footprints import Among, footprint_id
 from gateway.buffer.opening import open_buffer, open_inspector
 from gateway.buffer.protocol import Outcome
 from tests.buffer.support import (
@@ -20,6 +23,7 @@ from tests.buffer.support import (
     consume,
     number,
     record,
+    run_of,
     take,
 )
 from tests.support.events import number_of
@@ -28,7 +32,7 @@ from tests.support.waiting import until
 
 async def letters(buffer, count, **query):
     async def listed():
-        found = await buffer.archive.dead_letters(DeadLetterQuery(**query), 100)
+        found = await buffer.admin.dead_letters(DeadLetterQuery(**query), 100)
         return len(found) == count and [found]
 
     return (await until(listed, what=f"{count} dead letters"))[0]
@@ -83,22 +87,18 @@ class BufferContract(OpensBuffers):
         queue.release(first)
         assert await consume(queue, 2) == {"stuck": [0, 1]}
 
-    async def test_following_entries_can_be_settled_together(self, reopen):
+    async def test_later_and_delivered_entries_can_be_looked_at_without_moving_them(self, reopen):
         buffer = await reopen()
         queue = buffer.queue("a")
         await buffer.append([record(number=n) for n in range(4)])
-        first = await take(queue)
-
-        async def both():
-            following = await queue.following(first, 2)
-            return len(following) == 2 and following
-
-        following = await until(both)
-        assert [await number(queue, entry) for entry in following] == [1, 2]
-        queue.finish(first, DEAD)
-        for entry in following:
-            queue.finish(entry, DELIVERED)
-        assert await consume(queue, 1) == {"job": [3]}
+        assert await queue.last_delivered() is None
+        await consume(queue, 1)
+        out = await take(queue)
+        later = await until(lambda: queue.pending_after(out))
+        assert await number(queue, later) == 2
+        assert await number(queue, await queue.last_delivered()) == 0
+        queue.finish(out, DEAD)
+        assert await consume(queue, 2) == {"job": [2, 3]}
 
     async def test_what_is_unfinished_comes_back_after_a_restart(self, reopen):
         buffer = await reopen()
@@ -144,32 +144,56 @@ class BufferContract(OpensBuffers):
         await buffer.append([record(number=n) for n in range(3)])
         buffer = await reopen(["a"])
         with pytest.raises(Conflict):
-            await buffer.archive.forget_target("a")
+            await buffer.admin.forget_target("a")
         with pytest.raises(NotFound):
-            await buffer.archive.forget_target("c")
-        assert await buffer.archive.forget_target("b") == 3
-        assert list((await buffer.archive.status()).targets) == ["a"]
+            await buffer.admin.forget_target("c")
+        assert await buffer.admin.forget_target("b") == 3
+        assert list((await buffer.admin.status()).targets) == ["a"]
 
     async def test_a_pause_survives_a_restart(self, reopen):
         buffer = await reopen(["a", "b"])
-        await buffer.archive.set_paused("a", True)
+        await buffer.admin.set_paused("a", True)
         buffer = await reopen(["a", "b"])
         await buffer.append([record()])
         await consume(buffer.queue("b"), 1)
         await backlog_becomes(buffer, paused=True, pending=1)
         assert buffer.queue("a").paused
         assert buffer.queue("a").take() is None
-        await buffer.archive.set_paused("a", False)
+        await buffer.admin.set_paused("a", False)
         assert await consume(buffer.queue("a"), 1) == {"job": [0]}
 
     async def test_run_state_is_kept_with_the_outcome(self, reopen):
         buffer = await reopen(["a", "b"])
         await buffer.append([record()])
-        run_id = record().summary.run_id
+        run_id = run_of(record())
         assert await buffer.queue("a").run_state(run_id) is None
         await consume(buffer.queue("a"), 1, lambda *_: Outcome("delivered", run_state=b"state"))
         assert await buffer.queue("a").run_state(run_id) == b"state"
         assert await buffer.queue("b").run_state(run_id) is None
+
+    async def test_states_under_other_keys_are_kept_with_the_outcome(self, reopen):
+        buffer = await reopen(["a", "b"])
+        await buffer.append([record()])
+        outcome = Outcome("skipped", other_states=(("job:1", b"state"),))
+        await consume(buffer.queue("a"), 1, lambda *_: outcome)
+        assert await buffer.queue("a").run_state("job:1") == b"state"
+        assert await buffer.queue("b").run_state("job:1") is None
+
+    async def test_the_latest_states_are_there_for_the_next_event_after_a_restart(self, reopen):
+        buffer = await reopen(["a", "b"])
+        await buffer.append([record(number=n) for n in range(3)])
+
+        def outcome(_, number):
+            state = b"state %d" % number
+            return Outcome("skipped", run_state=state, other_states=(("job:1", state),))
+
+        await consume(buffer.queue("a"), 2, outcome)
+        buffer = await reopen(["a", "b"])
+        for target, expected in (("a", b"state 1"), ("b", None)):
+            queue = buffer.queue(target)
+            entry = await take(queue)
+            assert await queue.run_state(entry.run) == await queue.run_state("job:1") == expected
+            queue.release(entry)
 
     async def test_a_dead_letter_keeps_the_event_and_the_answer(self, reopen):
         buffer = await reopen()
@@ -180,7 +204,7 @@ class BufferContract(OpensBuffers):
         [letter] = await letters(buffer, 1)
         assert (letter.target, letter.status, letter.reason) == ("a", 422, "rejected")
         assert (letter.detail, letter.summary.job) == ("no such field", "job")
-        stored, body = await buffer.archive.event(letter.event_id)
+        stored, body = await buffer.admin.event(letter.event_id)
         assert number_of(json.loads(body)) == 7
         assert stored.targets["a"].state == "dead"
         await backlog_becomes(buffer, pending=0, dead_letters=1)
@@ -191,15 +215,33 @@ class BufferContract(OpensBuffers):
         await consume(buffer.queue("a"), 3, lambda *_: DEAD)
         await consume(buffer.queue("b"), 3, lambda *_: Outcome("dead", "poison", "", 500))
         everything = await letters(buffer, 6)
-        page = await buffer.archive.dead_letters(DeadLetterQuery(), 2, everything[1].id)
+        page = await buffer.admin.dead_letters(DeadLetterQuery(), 2, everything[1].id)
         assert page == everything[2:4]
         for reason in ("rejected", "422", "such field"):
             assert {letter.target for letter in await letters(buffer, 3, reason=reason)} == {"a"}
         await letters(buffer, 0, since=time.time() + 60)
         [one, *_] = await letters(buffer, 3, target="a")
-        assert await buffer.archive.purge_dead_letters(DeadLetterQuery(ids=(one.id,))) == 1
-        assert await buffer.archive.purge_dead_letters(DeadLetterQuery(target="b")) == 3
+        assert await buffer.admin.purge_dead_letters(DeadLetterQuery(ids=(one.id,))) == 1
+        assert await buffer.admin.purge_dead_letters(DeadLetterQuery(target="b")) == 3
         await letters(buffer, 2)
+
+    async def test_a_reason_matches_in_any_letter_case(self, reopen):
+        buffer = await reopen()
+        details = {"x": "No Such Field", "y": "Ungültige Größe", "z": "ΟΔΟΣΤΡΩΜΑ"}
+        await buffer.append([record(job) for job in details])
+        await consume(buffer.queue("a"), 3, lambda job, _: Outcome("dead", "poison", details[job]))
+        await letters(buffer, 3)
+        expected = {"no such": "x", "UNGÜLTIG": "y", "grösse": "y", "οδος": "z", "Poison": "xyz"}
+        for reason, jobs in (expected | {"": "xyz", "None": "", "%": ""}).items():
+            found = await buffer.admin.dead_letters(DeadLetterQuery(reason=reason), 10)
+            assert sorted(letter.summary.job for letter in found) == list(jobs), reason
+
+    async def test_a_search_matches_in_any_letter_case(self, reopen):
+        buffer = await reopen()
+        await buffer.append([record(job) for job in ("Straße", "MASSE", "ΟΔΟΣΤΡΩΜΑ")])
+        for text, job in {"STRASSE": "Straße", "maße": "MASSE", "οδος": "ΟΔΟΣΤΡΩΜΑ"}.items():
+            found = await buffer.admin.search(EventQuery(text=text), 10)
+            assert [event.summary.job for event in found] == [job], text
 
     async def test_replaying_a_dead_letter_rewinds_its_job_alone(self, reopen):
         buffer = await reopen()
@@ -207,9 +249,7 @@ class BufferContract(OpensBuffers):
         await buffer.append([record(job, n) for n in range(4) for job in "xy"])
         await consume(queue, 8, lambda job, n: DEAD if (job, n) == ("x", 1) else DELIVERED)
         [letter] = await letters(buffer, 1)
-        replayed = await buffer.archive.replay_dead_letters(
-            DeadLetterQuery(ids=(letter.id,)), False
-        )
+        replayed = await buffer.admin.replay_dead_letters(DeadLetterQuery(ids=(letter.id,)), False)
         assert (replayed.chosen, replayed.jobs) == (1, 1)
         await buffer.append([record("x", 4)])
         assert await consume(queue, 4) == {"x": [1, 2, 3, 4]}
@@ -221,7 +261,7 @@ class BufferContract(OpensBuffers):
         await buffer.append([record(job, n) for n in range(3) for job in "xy"])
         await consume(buffer.queue("a"), 6)
         buffer = await reopen(["a", "b"])
-        await buffer.archive.replay("b", EventQuery(since=0, job="x"), False)
+        await buffer.admin.replay("b", EventQuery(since=0, job="x"), False)
         buffer = await reopen(["a", "b"])
         entry = await take(buffer.queue("b"))
         assert entry.replay
@@ -234,7 +274,7 @@ class BufferContract(OpensBuffers):
         await buffer.append([record(number=n) for n in range(3)])
         await consume(queue, 2)
         on_its_way = await take(queue)
-        replay = asyncio.create_task(buffer.archive.replay("a", EventQuery(since=0), False))
+        replay = asyncio.create_task(buffer.admin.replay("a", EventQuery(since=0), False))
         await until(lambda: on_its_way.withdrawn)
         assert queue.take() is None
         queue.finish(on_its_way, DELIVERED)
@@ -252,17 +292,46 @@ class BufferContract(OpensBuffers):
         run_id = record("pears").summary.run_id
 
         async def jobs(**query):
-            found = await buffer.archive.search(EventQuery(**query), 10)
+            found = await buffer.admin.search(EventQuery(**query), 10)
             return [event.summary.job for event in found]
 
         assert await jobs(run_id=run_id) == await jobs(text=run_id[:8]) == ["pears"] * 2
         assert await jobs(job="Äpfel.press") == await jobs(text="äPFEL") == ["Äpfel.press"] * 2
         assert await jobs(text="%") == await jobs(job="pear") == []
-        newer, older = await buffer.archive.search(EventQuery(job="pears"), 10)
+        newer, older = await buffer.admin.search(EventQuery(job="pears"), 10)
         assert newer.summary.event_time > older.summary.event_time
         assert newer.targets["a"].state == "pending"
         with pytest.raises(NotFound):
-            await buffer.archive.event("no such id")
+            await buffer.admin.event("no such id")
+
+    async def test_retained_events_are_counted_found_and_exported_by_footprint(self, reopen):
+        buffer = await reopen()
+        wide = [{"namespace": "s3://barn", "name": f"{n:0100}"} for n in range(3000)]
+        abroad = replace(record("x", 3), summary=replace(record("x", 3).summary, namespace="far"))
+        records = [record("x", 0, event_type="START"), record("x", 1), record("y", 2, inputs=wide)]
+        await buffer.append([*records, abroad])
+        await consume(buffer.queue("a"), 4)
+        assert {
+            (each.content, group.event_type): group.events
+            async for page in buffer.admin.footprints()
+            for each in page
+            for group in each.groups
+        } == {
+            (records[0].footprint, "START"): 1,
+            (records[0].footprint, "COMPLETE"): 2,
+            (records[2].footprint, "COMPLETE"): 1,
+        }
+
+        async def seconds(among, limit=9, **query):
+            found = await buffer.admin.search_among(EventQuery(**query), among, limit)
+            return [datetime.fromisoformat(each.summary.event_time).second for each in found]
+
+        x, _, y = (Among(frozenset([footprint_id(each.footprint)])) for each in records)
+        assert (await seconds(x), await seconds(x, 2), await seconds(y)) == ([3, 1, 0], [3, 1], [2])
+        assert await seconds(x, job_namespace="far") == [3]
+        assert await seconds(Among(run_ids=frozenset([records[2].summary.run_id]))) == [2]
+        exported = [number_of(json.loads(body)) async for body in buffer.admin.export_all()]
+        assert sorted(exported) == [0, 1, 2, 3]
 
     async def test_pending_events_can_be_exported_without_a_gateway(self, settings):
         config = config_for(settings, ["a", "b"])

@@ -6,9 +6,11 @@ import json
 from collections import defaultdict
 
 from gateway.buffer.protocol import Outcome, Record
-from gateway.config.root import Config
+from gateway.events.footprint import footprint_of
 from gateway.events.model import summarize
 from gateway.events.packing import pack, unpack
+from gateway.events.relations import run_key
+from gateway.settings.root import Config
 from tests.support.events import number_of, run_event
 from tests.support.waiting import until
 
@@ -28,7 +30,14 @@ def record(job="job", number=0, replay=None, **overrides):
     event = run_event(job, number, **overrides)
     body = json.dumps(event).encode()
     digest = hashlib.sha256(body + (replay or "").encode()).digest()[:16]
-    return Record(summarize(event), pack(body), len(body), "spark", digest, replay)
+    return Record(
+        summarize(event), pack(body), len(body), "spark", digest, replay, footprint_of(event)
+    )
+
+
+def run_of(record):
+    summary = record.summary
+    return run_key(summary.run_id, summary.namespace, summary.job)
 
 
 async def take(queue):
@@ -56,7 +65,7 @@ async def consume(queue, count, outcome=lambda job, number: DELIVERED):
 
 async def backlog_becomes(buffer, target="a", **expected):
     async def matches():
-        backlog = (await buffer.archive.status()).targets[target]
+        backlog = (await buffer.admin.status()).targets[target]
         return all(getattr(backlog, name) == value for name, value in expected.items())
 
     await until(matches, what=f"{target} to have {expected}")

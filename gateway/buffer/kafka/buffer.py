@@ -6,21 +6,23 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 
-from gateway.buffer.archive import Archive, Inspector
+from gateway.buffer.admin import BufferAdmin, Inspector
 from gateway.buffer.kafka import topics
-from gateway.buffer.kafka.access import TROUBLE, Access, is_misconfiguration, is_unreachable
-from gateway.buffer.kafka.archive import KafkaArchive
+from gateway.buffer.kafka.access import KafkaAccess
+from gateway.buffer.kafka.admin import KafkaAdmin
+from gateway.buffer.kafka.claims import KafkaClaims
 from gateway.buffer.kafka.cluster import Cluster
 from gateway.buffer.kafka.inspector import KafkaInspector
 from gateway.buffer.kafka.producer import Producer
 from gateway.buffer.kafka.queue import KafkaQueue
 from gateway.buffer.kafka.records import NewerFormat
-from gateway.buffer.kafka.roster import Roster
-from gateway.buffer.kafka.state import State
+from gateway.buffer.kafka.state import StateTopic
+from gateway.buffer.kafka.target_membership import TargetMembership
 from gateway.buffer.kafka.writer import Writer
 from gateway.buffer.protocol import Buffer, CannotOpen, Queue, Receipt, Record, Unavailable
-from gateway.config.kafka import KafkaBuffer as Settings
-from gateway.config.root import Config
+from gateway.config.kafka import KafkaSettings, order_warning
+from gateway.outbound.kafka.brokers import CLIENT_ERRORS, is_misconfiguration, is_unreachable
+from gateway.settings.root import Config
 
 log = structlog.get_logger()
 
@@ -28,7 +30,7 @@ _ROUND_SECONDS = 0.5
 _OPENING_SECONDS = 20
 _DESCRIBE_SECONDS = 30
 _LEAVING_SECONDS = 5
-_FAILURES = (*TROUBLE, Unavailable, CannotOpen, NewerFormat)
+_FAILURES = (*CLIENT_ERRORS, Unavailable, CannotOpen, NewerFormat)
 
 
 async def open_kafka(config: Config) -> Buffer:
@@ -43,9 +45,9 @@ async def open_kafka(config: Config) -> Buffer:
 
 
 async def open_kafka_inspector(config: Config) -> Inspector:
-    access = Access(_settings(config))
+    access = KafkaAccess(_settings(config))
     cluster = Cluster(access)
-    state = State(cluster, Producer(access), changed=lambda: None)
+    state = StateTopic(cluster, Producer(access), changed=lambda: None)
     inspector = KafkaInspector(cluster, state, dict.fromkeys(config.targets))
     try:
         await cluster.refresh()
@@ -61,35 +63,40 @@ async def open_kafka_inspector(config: Config) -> Inspector:
 
 
 class KafkaBuffer:
-    def __init__(self, settings: Settings) -> None:
-        self._access = Access(settings)
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._access = KafkaAccess(settings)
         self._cluster = Cluster(self._access)
         # Apart, so that trouble with the state or the dead letters refuses no event.
         self._event_producer = Producer(self._access)
         self._state_producer = Producer(self._access)
         self._writer = Writer(self._access, self._event_producer)
-        self._state = State(self._cluster, self._state_producer, self._state_changed)
-        self._roster = Roster(self._cluster, self._state)
+        self._state = StateTopic(self._cluster, self._state_producer, self._state_changed)
+        self.shared_claims = KafkaClaims(self._cluster, self._state_producer)
+        self._targets = TargetMembership(self._cluster, self._state)
         self._queues: dict[str, KafkaQueue] = {}
         self._leaving: dict[str, asyncio.Task[None]] = {}
-        self._archive = KafkaArchive(self._cluster, self._state, self._queues, self._leaving, self)
+        self._admin = KafkaAdmin(
+            self._cluster, self._state, self._state_producer, self._queues, self._leaving, self
+        )
         self._topics: topics.Topics | None = None
         self._size_limit = (0, "")
         self._described_at = 0.0
+        self._unwarned: list[str] = []
+        """Targets that want related events in order, until the partitions are known."""
         self.outage: str | None = "not yet connected to Kafka"
         self._unwritable: str | None = None
-        self._unenrolled: str | None = "the targets are not yet recorded in Kafka"
-        self._said: dict[str, str | None] = {}
-        self._enrolling = asyncio.Lock()
-        self._keepers: list[asyncio.Task[None]] = []
+        self._unregistered: str | None = "the targets are not yet recorded in Kafka"
+        self._last_logged: dict[str, str | None] = {}
+        self._registering = asyncio.Lock()
+        self._periodic_tasks: list[asyncio.Task[None]] = []
 
     @property
-    def archive(self) -> Archive:
-        return self._archive
+    def admin(self) -> BufferAdmin:
+        return self._admin
 
     @property
     def problem(self) -> str | None:
-        return self.outage or self._unwritable or self._event_producer.failure or self._unenrolled
+        return self.outage or self._unwritable or self._event_producer.failure or self._unregistered
 
     async def open(self, config: Config) -> None:
         self._adopt(config)
@@ -111,10 +118,10 @@ class KafkaBuffer:
         rounds = [
             ("buffer", self._connect, _ROUND_SECONDS),
             ("state", self._follow, _ROUND_SECONDS),
-            ("removed targets", lambda: self._roster.dismiss_deserted(self._queues), session / 4),
-            ("checkpoints", self._roster.tidy, session * 4),
+            ("removed targets", lambda: self._targets.remove_unused(self._queues), session / 4),
+            ("checkpoints", self._targets.tidy, session * 4),
         ]
-        self._keepers = [asyncio.create_task(self._repeat(*each)) for each in rounds]
+        self._periodic_tasks = [asyncio.create_task(self._repeat(*each)) for each in rounds]
 
     async def configure(self, config: Config) -> None:
         self._access.renew_credentials(_settings(config))
@@ -122,14 +129,14 @@ class KafkaBuffer:
             await asyncio.wait(returning)
         # Events are still accepted meanwhile: the new targets have been promised nothing yet.
         try:
-            async with self._enrolling:
+            async with self._registering:
                 # A target counts as removed once its group is empty, so this replica leaves first.
                 if leaving := self._adopt(config):
                     await asyncio.wait(leaving, timeout=_LEAVING_SECONDS)
-                await self._enrol()
+                await self._register()
         except _FAILURES as error:
-            if not self._roster.agrees_with(self._queues):
-                self._unenrolled = _explain(self._access, error)
+            if not self._targets.agrees_with(self._queues):
+                self._unregistered = _explain(self._access, error)
 
     async def append(self, records: Sequence[Record]) -> list[Receipt]:
         if problem := self.problem:
@@ -140,10 +147,10 @@ class KafkaBuffer:
         return self._queues[target]
 
     async def close(self) -> None:
-        for task in (*self._keepers, *self._leaving.values()):
+        for task in (*self._periodic_tasks, *self._leaving.values()):
             task.cancel()
-        closing = [queue.close(patient=False) for queue in self._queues.values()]
-        await asyncio.gather(*self._keepers, *self._leaving.values(), return_exceptions=True)
+        closing = [queue.close(graceful=False) for queue in self._queues.values()]
+        await asyncio.gather(*self._periodic_tasks, *self._leaving.values(), return_exceptions=True)
         await asyncio.gather(*closing)
         await asyncio.gather(self._event_producer.close(), self._state_producer.close())
         self._cluster.close()
@@ -151,13 +158,19 @@ class KafkaBuffer:
     def _adopt(self, config: Config) -> list[asyncio.Task[None]]:
         """Return the tasks that close the queues of the targets that are gone."""
         self._writer.deduplicate_seconds = config.ingest.deduplicate_seconds
+        self._unwarned = config.targets_in_related_order()
         gone = self._queues.keys() - config.targets.keys()
         for name in gone:
-            self._leaving[name] = asyncio.create_task(self._queues.pop(name).close(patient=True))
+            self._leaving[name] = asyncio.create_task(self._queues.pop(name).close(graceful=True))
         for name in config.targets:
             if name not in self._queues:
                 self._queues[name] = KafkaQueue(
-                    name, self._cluster, self._state, self._state_producer, self._writer.ends
+                    name,
+                    self._cluster,
+                    self._state,
+                    self._state_producer,
+                    self._writer.ends,
+                    self._most_state_bytes,
                 )
         return [self._leaving[name] for name in gone]
 
@@ -190,20 +203,25 @@ class KafkaBuffer:
                     log.warning("check the Kafka topic", concern=concern)
             self._topics, self._described_at = described, time.monotonic()
             self._size_limit = described.size_limit
-            self._archive.retention_seconds = described.retention_seconds
+            self._admin.retention_seconds = described.retention_seconds
         return self._topics
 
     async def _follow(self) -> None:
         await self._state_producer.ensure(self._size_limit[0])
         await self._state.sync()
-        async with self._enrolling:
-            await self._enrol()
+        await self.shared_claims.read()
+        async with self._registering:
+            await self._register()
 
-    async def _enrol(self) -> None:
+    async def _register(self) -> None:
         if self.outage:
             raise Unavailable(self.outage)
-        await self._roster.adopt(set(self._queues))
-        self._unenrolled = None
+        await self._targets.adopt(set(self._queues))
+        self._unregistered = None
+        ordered, self._unwarned = self._unwarned, []
+        if ordered and (count := self._state.partitions) > 1:
+            concern = f"{self._access.events} has {count} partitions: {order_warning(ordered)}"
+            log.warning("check the Kafka topic", concern=concern)
         for queue in self._queues.values():
             queue.start()
 
@@ -222,24 +240,27 @@ class KafkaBuffer:
                 self._report(part, None)
 
     def _report(self, part: str, problem: str | None) -> None:
-        if problem and part == "state" and self._unenrolled:
-            self._unenrolled = problem
-        if problem and problem != self._said.get(part):
+        if problem and part == "state" and self._unregistered:
+            self._unregistered = problem
+        if problem and problem != self._last_logged.get(part):
             log.error("Kafka is not usable", part=part, reason=problem)
-        elif not problem and self._said.get(part):
+        elif not problem and self._last_logged.get(part):
             log.info("Kafka is usable again", part=part)
-        self._said[part] = problem
+        self._last_logged[part] = problem
+
+    def _most_state_bytes(self) -> int:
+        return self._topics.max_bytes(self._access.letters) if self._topics else 0
 
     def _state_changed(self) -> None:
         for queue in self._queues.values():
             queue.state_changed()
 
 
-def _settings(config: Config) -> Settings:
-    if not isinstance(config.buffer, Settings):
+def _settings(config: Config) -> KafkaSettings:
+    if not isinstance(config.buffer, KafkaSettings):
         raise CannotOpen("a change of buffer.type needs a restart")
     return config.buffer
 
 
-def _explain(access: Access, error: Exception) -> str:
-    return access.explain(error) if isinstance(error, TROUBLE) else str(error)
+def _explain(access: KafkaAccess, error: Exception) -> str:
+    return access.explain(error) if isinstance(error, CLIENT_ERRORS) else str(error)

@@ -5,7 +5,7 @@ import zlib
 import msgspec
 from msgspec import Struct
 
-from gateway.buffer.kafka.records import VERSION, NewerFormat, Revived, Rewind
+from gateway.buffer.kafka.records import VERSION, ExpiredLetter, NewerFormat, Rewind
 
 MOST_JOBS = 120
 """So that the metadata fits the brokers' default `offset.metadata.max.bytes` of 4096."""
@@ -18,8 +18,30 @@ def fingerprint(job: str) -> int:
     return zlib.crc32(job.encode())
 
 
+class Overflow(Struct, frozen=True, array_like=True):
+    """What a checkpoint with more than MOST_JOBS really says: see long_checkpoints.py."""
+
+    records: list[int]
+    changes: dict[int, int]
+    frontier: int
+    pending: int
+
+
+class Tenure(Struct, frozen=True, array_like=True):
+    """Which stored run states go with a checkpoint: see run_state_store.py."""
+
+    since: int
+    """Those of this owner and later ones. If it is past `owner`, none do."""
+    owner: int
+    """Grows each time that another replica takes the partition up."""
+
+
 class Checkpoint(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Every event from `frontier` on is pending. Of those before it, only what is listed here."""
+    """Every event from `frontier` on is pending. Of those before it, what is listed here and
+    every later event that is related to that.
+
+    An older gateway ignores the fields that it does not know, and keeps each job in order.
+    """
 
     lineage_gateway: int
     """The format's version."""
@@ -30,16 +52,21 @@ class Checkpoint(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The id of the last rewind that is complete."""
     rewinds_begun: int = -1
     rewound_to: int = 0
-    """The rewinds that have begun are complete before this offset."""
+    """The rewinds that have begun are complete before this offset, but for the jobs in `owed`."""
     rewound_end: int = 0
     """They are wholly complete once they reach this one."""
+    widened: bool = False
+    """They have made the owner send related events that they do not name."""
     pending: int = 0
     """How many events before the frontier are pending."""
     mean_size: int = 0
     oldest: float | None = None
     delivered: int = 0
+    last_delivered: int | None = None
     dropped: int = 0
     halted: str | None = None
+    overflow: Overflow | None = None
+    states: Tenure | None = None
 
     @classmethod
     def at(cls, offset: int) -> "Checkpoint":
@@ -50,7 +77,7 @@ class Checkpoint(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """An offset that was set with Kafka's own tools stands alone. Raises `NewerFormat`."""
         offset, metadata = commit
         try:
-            version = msgspec.json.decode(metadata, type=_Versioned).lineage_gateway
+            version = msgspec.json.decode(metadata, type=_CheckpointVersion).lineage_gateway
             if version > VERSION:
                 raise NewerFormat("a consumer group's checkpoint", version)
             return msgspec.json.decode(metadata, type=cls)
@@ -59,14 +86,14 @@ class Checkpoint(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def floor(self) -> int:
-        """The first offset that is pending, replays aside."""
+        """The first offset that is pending, but for rewound jobs that are not listed."""
         return min(self.owed.values(), default=self.frontier)
 
-    def resume(self, rewind_id: int, rewind: Rewind) -> tuple[dict[str, int], list[Revived]]:
-        """Return what is left of a rewind: the next offset by job, and the revived letters."""
+    def resume(self, rewind_id: int, rewind: Rewind) -> tuple[dict[str, int], list[ExpiredLetter]]:
+        """Return what is left of a rewind: the next offset by job, and the expired letters."""
         reached = self.rewound_to if rewind_id <= self.rewinds_begun else 0
         jobs = {job: max(first, reached) for job, first in rewind.jobs.items()}
-        return jobs, [each for each in rewind.revived if each.offset >= reached]
+        return jobs, [each for each in rewind.expired if each.offset >= reached]
 
     def commit(self) -> Commit:
         replaying = self.rewinds_begun > self.rewinds_done
@@ -76,8 +103,10 @@ class Checkpoint(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def without_jobs(self) -> "Checkpoint":
         """Return a small checkpoint that is safe to resume from, though it repeats more."""
         pending = 0 if self.owed else self.pending
-        return msgspec.structs.replace(self, frontier=self.floor, owed={}, pending=pending)
+        return msgspec.structs.replace(
+            self, frontier=self.floor, owed={}, pending=pending, overflow=None
+        )
 
 
-class _Versioned(Struct):
+class _CheckpointVersion(Struct):
     lineage_gateway: int

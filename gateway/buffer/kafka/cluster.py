@@ -1,33 +1,25 @@
-"""Single requests to the brokers.
-
-The library's clients hide why a connection failed, retry without end and create any topic they
-ask about. These calls use its connections and messages only, and fail within seconds.
-"""
+"""Single requests to the brokers, which fail within seconds and say why."""
 
 import asyncio
+import contextlib
 import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from aiokafka import errors
-from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol.admin import DeleteGroupsRequest, DescribeGroupsRequest
-from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.protocol.coordination import FindCoordinatorRequest
-from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.protocol.offset import OffsetRequest
-from aiokafka.record.memory_records import MemoryRecords
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
-from gateway.buffer.kafka.access import TROUBLE, Access
+from gateway.buffer.kafka.access import KafkaAccess
 from gateway.buffer.kafka.checkpoint import Commit
-from gateway.buffer.kafka.records import Message
+from gateway.buffer.kafka.records import Message, UnverifiedMessage
+from gateway.outbound.kafka import internals
+from gateway.outbound.kafka.brokers import CLIENT_ERRORS
 
 EARLIEST, LATEST = -2, -1
 _REQUEST_MILLISECONDS = 5000
 _FETCH_BYTES = 256 * 1024
+_MOST_IN_BATCH = 10_000
 
 Address = tuple[str, int]
 
@@ -38,12 +30,12 @@ class Replicas(NamedTuple):
     total: int
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_retriable(error: BaseException) -> bool:
     return isinstance(error, ConnectionError) or bool(getattr(error, "retriable", False))
 
 
-_through_elections = retry(
-    retry=retry_if_exception(_may_pass),
+_retry_briefly = retry(
+    retry=retry_if_exception(_is_retriable),
     wait=wait_exponential(multiplier=0.05, max=0.5),
     stop=stop_after_delay(2),
     reraise=True,
@@ -55,14 +47,25 @@ def check(code: int, about: str) -> None:
         raise errors.for_code(code)(about)
 
 
+def _unverified(batch: Any) -> list[UnverifiedMessage]:
+    """Return a record for each offset of a damaged batch, with as much as can be read of it."""
+    offsets = range(batch.base_offset, min(batch.next_offset, batch.base_offset + _MOST_IN_BATCH))
+    found = [UnverifiedMessage(offset, batch.max_timestamp, None, None) for offset in offsets]
+    with contextlib.suppress(errors.KafkaError, ValueError):
+        for blank, message in zip(found, batch, strict=False):
+            blank.key, blank.value = message.key, message.value
+    return found
+
+
 class Cluster:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: KafkaAccess) -> None:
         self.access = access
         self.brokers: list[Address] = []
         self.controller: Address | None = None
         self.topics: dict[str, dict[int, Replicas]] = {}
         """Those of the gateway's topics that exist."""
-        self._seeds = [host[:2] for host in collect_hosts(list(access.settings.bootstrap_servers))]
+        seeds = internals.collect_hosts(list(access.settings.bootstrap_servers))
+        self._seeds = [(host, port) for host, port, _ in seeds]
         self._connections: dict[Address, Any] = {}
         self._connecting: dict[Address, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._coordinators: dict[str, Address] = {}
@@ -77,12 +80,12 @@ class Cluster:
         async with self._connecting[address]:
             connection = self._connections.get(address)
             if connection is None or not connection.connected():
-                connection = self._connections[address] = await create_conn(
+                connection = self._connections[address] = await internals.create_conn(
                     *address, request_timeout_ms=_REQUEST_MILLISECONDS, **self.access.security
                 )
         try:
             return await connection.send(request)
-        except TROUBLE as error:
+        except CLIENT_ERRORS as error:
             connection.close(exc=error)
             raise
 
@@ -94,14 +97,14 @@ class Cluster:
         for address in first:
             try:
                 response = await self.send(address, request)
-            except TROUBLE:
+            except CLIENT_ERRORS:
                 continue
             self._answering = address
             return response
         return await self.send(last, request)
 
     async def refresh(self) -> None:
-        request = MetadataRequest(self.access.topics, allow_auto_topic_creation=False)
+        request = internals.MetadataRequest(self.access.topics, allow_auto_topic_creation=False)
         response = await self.ask_any(request)
         nodes = {node: (host, port) for node, host, port, *_ in response.brokers}
         if not nodes:
@@ -117,7 +120,7 @@ class Cluster:
         self.brokers, self.topics, self._stale = list(nodes.values()), topics, False
         self.controller = nodes.get(response.controller_id)
 
-    @_through_elections
+    @_retry_briefly
     async def offsets(self, topic: str, partitions: int, when: int) -> list[int]:
         """Return each partition's first offset from `when` (in milliseconds) on, or -1."""
         asked = defaultdict(list)
@@ -126,26 +129,28 @@ class Cluster:
         found = [-1] * partitions
         for leader, times in asked.items():
             for number, _, _, offset, *_ in await self._ask_leader(
-                leader, OffsetRequest(-1, 0, [(topic, times)])
+                leader, internals.OffsetRequest(-1, 0, [(topic, times)])
             ):
                 found[number] = offset
         return found
 
-    @_through_elections
+    @_retry_briefly
     async def fetch(
         self, topic: str, partition: int, offset: int, max_bytes: int = _FETCH_BYTES
     ) -> tuple[list[Message], int, int]:
         """Return some records from `offset` on, where to go on from, and the partition's end."""
-        request = FetchRequest(0, 0, max_bytes, 0, [(topic, [(partition, offset, max_bytes)])])
+        wanted = [(topic, [(partition, offset, max_bytes)])]
+        request = internals.FetchRequest(0, 0, max_bytes, 0, wanted)
         [(_, _, end, *_, data)] = await self._ask_leader(
             await self._leader(topic, partition), request
         )
         messages: list[Message] = []
-        batches, following = MemoryRecords(data), offset
+        batches, following = internals.MemoryRecords(data), offset
         while batches.has_next():
             batch = batches.next_batch()
             if not batch.is_control_batch:
-                messages.extend(message for message in batch if message.offset >= offset)
+                found = batch if batch.validate_crc() else _unverified(batch)
+                messages.extend(message for message in found if message.offset >= offset)
             following = batch.next_offset
         return messages, following if data else max(offset, end), end
 
@@ -172,9 +177,9 @@ class Cluster:
             return None
         return messages[0] if messages and messages[0].offset == offset else None
 
-    @_through_elections
+    @_retry_briefly
     async def commits(self, group: str, partitions: Iterable[int]) -> dict[int, Commit]:
-        request = OffsetFetchRequest(group, [(self.access.events, list(partitions))])
+        request = internals.OffsetFetchRequest(group, [(self.access.events, list(partitions))])
         coordinator = await self._coordinator(group)
         response = await self.send(coordinator, request)
         check(response.error_code, group)
@@ -187,16 +192,18 @@ class Cluster:
         self._coordinators[group] = coordinator
         return found
 
-    @_through_elections
+    @_retry_briefly
     async def has_members(self, group: str) -> bool:
-        response = await self.send(await self._coordinator(group), DescribeGroupsRequest([group]))
+        request = internals.DescribeGroupsRequest([group])
+        response = await self.send(await self._coordinator(group), request)
         [(code, _, _, _, _, members, *_)] = response.groups
         check(code, group)
         return bool(members)
 
-    @_through_elections
+    @_retry_briefly
     async def delete_group(self, group: str) -> None:
-        response = await self.send(await self._coordinator(group), DeleteGroupsRequest([group]))
+        request = internals.DeleteGroupsRequest([group])
+        response = await self.send(await self._coordinator(group), request)
         [(_, code)] = response.results
         if code != errors.GroupIdNotFound.errno:
             check(code, group)
@@ -205,7 +212,7 @@ class Cluster:
         """Take the coordinator out of the cache; a caller that it serves well may put it back."""
         if known := self._coordinators.pop(group, None):
             return known
-        response = await self.ask_any(FindCoordinatorRequest(group, 0))
+        response = await self.ask_any(internals.FindCoordinatorRequest(group, 0))
         check(response.error_code, group)
         return response.host, response.port
 
@@ -224,7 +231,7 @@ class Cluster:
             [(topic, answers)] = (await self.send(leader, request)).topics
             for _, code, *_ in answers:
                 check(code, topic)
-        except TROUBLE:
+        except CLIENT_ERRORS:
             self._stale = True
             raise
         return answers

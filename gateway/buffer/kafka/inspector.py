@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from itertools import islice
 
 from msgspec.structs import replace
 
-from gateway.buffer.archive import (
+from gateway.buffer.admin import (
     Backlog,
     BufferStatus,
     DeadLetter,
@@ -18,22 +18,19 @@ from gateway.buffer.archive import (
     NotFound,
     StoredEvent,
 )
-from gateway.buffer.kafka import scanning
-from gateway.buffer.kafka.access import TROUBLE
+from gateway.buffer.footprints import Among, RetainedFootprint
+from gateway.buffer.kafka import footprints, scanning
 from gateway.buffer.kafka.cluster import Cluster
-from gateway.buffer.kafka.overview import Deliverer, Overview
-from gateway.buffer.kafka.records import (
-    Envelope,
-    Letter,
-    NewerFormat,
-    Place,
-    accepted_event,
-    decode_event,
-)
-from gateway.buffer.kafka.standing import Standing
-from gateway.buffer.kafka.state import State, TargetState
+from gateway.buffer.kafka.event_record import EventRecord, accepted_event
+from gateway.buffer.kafka.overview import CheckpointSource, Overview
+from gateway.buffer.kafka.progress import PartitionProgress
+from gateway.buffer.kafka.records import Letter, NewerFormat, Place
+from gateway.buffer.kafka.retained import KafkaRetained
+from gateway.buffer.kafka.state import StateTopic, TargetState
 from gateway.buffer.protocol import Unavailable
-from gateway.events.packing import unpack
+from gateway.events.packing import unpack_or_empty
+from gateway.events.relations import EventHead
+from gateway.outbound.kafka.brokers import CLIENT_ERRORS
 
 _STATUS_SECONDS = 4
 _EVENT_ID = re.compile(r"([0-9]{1,4})-([0-9]{1,18})")
@@ -42,7 +39,7 @@ _LETTER_ID = re.compile(r"[0-9]{1,18}")
 
 class KafkaInspector:
     def __init__(
-        self, cluster: Cluster, state: State, configured: Mapping[str, Deliverer | None]
+        self, cluster: Cluster, state: StateTopic, configured: Mapping[str, CheckpointSource | None]
     ) -> None:
         self.retention_seconds: float | None = None
         self._cluster = cluster
@@ -55,7 +52,7 @@ class KafkaInspector:
     async def status(self) -> BufferStatus:
         """While the brokers are away, give the last figures and the problem."""
         try:
-            with self._plain_errors():
+            with self._as_unavailable():
                 async with asyncio.timeout(_STATUS_SECONDS):
                     await self._catch_up()
                     self._backlogs, problem = await self._overview.backlogs()
@@ -64,27 +61,32 @@ class KafkaInspector:
         return self._last_status(problem)
 
     async def search(self, query: EventQuery, limit: int) -> list[StoredEvent]:
-        with self._plain_errors():
+        return await self._search(query, None, limit)
+
+    async def search_among(self, query: EventQuery, among: Among, limit: int) -> list[StoredEvent]:
+        return await self._search(query, among, limit)
+
+    async def footprints(self) -> AsyncIterator[list[RetainedFootprint]]:
+        with self._as_unavailable():
             await self._catch_up()
-            where = await scanning.spans(self._cluster, self._state.partitions, query)
-            found = await scanning.newest(self._cluster, where, query, limit)
-            standings = await self._overview.all_standings()
-        return [self._describe(place, event, standings) for place, event in found]
+            where = await scanning.spans(self._cluster, self._state.partitions, EventQuery())
+            async for page in footprints.pages(self._cluster, where):
+                yield page
 
     async def event(self, event_id: str) -> tuple[StoredEvent, bytes]:
-        with self._plain_errors():
+        with self._as_unavailable():
             await self._catch_up()
             match = _EVENT_ID.fullmatch(event_id)
             place = Place(int(match[1]), int(match[2])) if match else None
             if place is None or (event := await self._load(place)) is None:
                 raise NotFound(f"the buffer has no event {event_id!r}")
-            standings = await self._overview.all_standings()
-        return self._describe(place, event, standings), unpack(event.packed)
+            by_target = await self._overview.progress_by_target()
+        return self._describe(place, event, by_target), unpack_or_empty(event.packed)
 
     async def dead_letters(
         self, query: DeadLetterQuery, limit: int, after: str | None = None
     ) -> list[DeadLetter]:
-        with self._plain_errors():
+        with self._as_unavailable():
             await self._catch_up()
         if after is not None and not _LETTER_ID.fullmatch(after):
             raise NotFound(f"there is no dead letter {after!r}")
@@ -104,8 +106,18 @@ class KafkaInspector:
             for letter in islice(page, limit)
         ]
 
+    async def pending_heads(self, target: str) -> AsyncGenerator[EventHead]:
+        with self._as_unavailable():
+            await self._catch_up()
+            where = await scanning.spans(self._cluster, self._state.partitions, EventQuery())
+            for number, progress in enumerate(await self._overview.progress_by_partition(target)):
+                span = progress.floor, where[number].stop
+                async for offset, event in scanning.events(self._cluster, number, *span):
+                    if self._is_pending(target, progress, Place(number, offset), event):
+                        yield event.head(number, offset)
+
     async def export(self, target: str | None, dead_letters: bool) -> AsyncIterator[bytes]:
-        with self._plain_errors():
+        with self._as_unavailable():
             await self._catch_up()
             if dead_letters:
                 letters = self._letters(DeadLetterQuery(target=target))
@@ -113,19 +125,56 @@ class KafkaInspector:
             else:
                 events = self._pending(self._names(target))
             async for event in events:
-                yield unpack(event.packed)
+                yield unpack_or_empty(event.packed)
+
+    async def export_all(self) -> AsyncIterator[bytes]:
+        with self._as_unavailable():
+            await self._catch_up()
+            where = await scanning.spans(self._cluster, self._state.partitions, EventQuery())
+            letters = self._letters(DeadLetterQuery())
+            expired = {
+                each.event: each.body
+                for each in letters
+                if each.event.offset not in where.get(each.event.partition, ())
+            }
+            async for event in self._copies(expired):
+                yield unpack_or_empty(event.packed)
+            for number, span in where.items():
+                async for _, event in scanning.events(self._cluster, number, span.start, span.stop):
+                    yield unpack_or_empty(event.packed)
+
+    def retained(self, target: str) -> KafkaRetained:
+        async def progress() -> list[PartitionProgress]:
+            await self._catch_up()
+            self._target(target)
+            return await self._overview.progress_by_partition(target)
+
+        return KafkaRetained(self._cluster, target, progress, self._as_unavailable)
 
     async def close(self) -> None:
         self._cluster.close()
+
+    async def _search(
+        self, query: EventQuery, among: Among | None, limit: int
+    ) -> list[StoredEvent]:
+        with self._as_unavailable():
+            await self._catch_up()
+            where = await scanning.spans(self._cluster, self._state.partitions, query)
+            if among is None:
+                found = await scanning.newest(self._cluster, where, query, limit)
+            else:
+                found = await footprints.newest_among(self._cluster, where, query, among, limit)
+            by_target = await self._overview.progress_by_target()
+        return [self._describe(place, event, by_target) for place, event in found]
 
     async def _catch_up(self) -> None:
         await self._state.sync()
 
     @contextlib.contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _as_unavailable(self) -> Iterator[None]:
         try:
             yield
-        except TROUBLE as error:
+        except CLIENT_ERRORS as error:
             raise Unavailable(self._access.explain(error)) from error
         except NewerFormat as error:
             raise Unavailable(str(error)) from error
@@ -143,13 +192,13 @@ class KafkaInspector:
         )
 
     def _target(self, name: str) -> TargetState:
-        if name not in (known := self._state.enrolments):
+        if name not in (known := self._state.registrations):
             raise NotFound(f"there is no target {name!r}; there are: {', '.join(sorted(known))}")
         return self._state.targets[name]
 
     def _names(self, target: str | None) -> list[str]:
         if target is None:
-            return list(self._state.enrolments)
+            return list(self._state.registrations)
         self._target(target)
         return [target]
 
@@ -162,7 +211,7 @@ class KafkaInspector:
             found += (letter for letter in chosen if _matches(query, letter))
         return found
 
-    async def _load(self, place: Place) -> Envelope | None:
+    async def _load(self, place: Place) -> EventRecord | None:
         if place.partition >= self._state.partitions:
             return None
         if message := await self._cluster.message_at(self._access.events, *place):
@@ -172,33 +221,44 @@ class KafkaInspector:
                 return await anext(self._copies({place: letter.body}), None)
         return None
 
-    async def _copies(self, bodies: Mapping[Place, int]) -> AsyncIterator[Envelope]:
+    async def _copies(self, bodies: Mapping[Place, int]) -> AsyncIterator[EventRecord]:
         """Yield events from the dead-letter topic, in the order of their acceptance."""
         for place in sorted(bodies):
-            message = await self._cluster.message_at(self._access.letters, 0, bodies[place])
-            if event := message and decode_event(message.value):
+            if event := await scanning.letter_copy(self._cluster, bodies[place]):
                 yield event
 
-    async def _pending(self, names: Iterable[str]) -> AsyncIterator[Envelope]:
-        by_target = [each for name in names if (each := await self._overview.standings(name))]
+    async def _pending(self, names: Iterable[str]) -> AsyncIterator[EventRecord]:
+        found = {name: await self._overview.progress_by_partition(name) for name in names}
         where = await scanning.spans(self._cluster, self._state.partitions, EventQuery())
-        for number, standings in enumerate(zip(*by_target, strict=True)):
-            revived = (letter for standing in standings for letter in standing.revived)
-            async for event in self._copies({Place(number, r.offset): r.body for r in revived}):
+        for number in where if any(found.values()) else ():
+            by_target = {name: each[number] for name, each in found.items() if each}
+            expired = (letter for progress in by_target.values() for letter in progress.expired)
+            async for event in self._copies({Place(number, r.offset): r.body for r in expired}):
                 yield event
-            start = min(standing.floor for standing in standings)
+            start = min(progress.floor for progress in by_target.values())
             async for offset, event in scanning.events(
                 self._cluster, number, start, where[number].stop
             ):
-                if any(standing.is_pending(event.job, offset) for standing in standings):
+                place = Place(number, offset)
+                if any(self._is_pending(*each, place, event) for each in by_target.items()):
                     yield event
 
+    def _is_pending(
+        self, target: str, progress: PartitionProgress, place: Place, event: EventRecord
+    ) -> bool:
+        """A checkpoint does not tell which of a waiting job's later events were skipped."""
+        if not progress.is_pending(event.job, place.offset):
+            return False
+        if source := self._configured.get(target):
+            return source.view.skip_of(event.head(*place)) is None
+        return event.targets is None or target in event.targets
+
     def _describe(
-        self, place: Place, event: Envelope, standings: Mapping[str, list[Standing]]
+        self, place: Place, event: EventRecord, by_target: Mapping[str, list[PartitionProgress]]
     ) -> StoredEvent:
         targets = {}
-        for name, each in standings.items():
-            standing = each[place.partition]
+        for name, each in by_target.items():
+            progress = each[place.partition]
             if letter := self._state.targets[name].letter_for.get(place):
                 targets[name] = Delivery(
                     state="dead",
@@ -208,9 +268,11 @@ class KafkaInspector:
                     status=letter.status,
                     dead_letter=str(letter.body),
                 )
-            elif standing.is_pending(event.job, place.offset):
+            elif purged := self._state.targets[name].purged.get(place):
+                targets[name] = Delivery(state="purged", at=purged.at)
+            elif self._is_pending(name, progress, place, event):
                 targets[name] = Delivery(state="pending")
-            elif place.offset in standing.share:
+            elif place.offset in progress.offsets:
                 targets[name] = Delivery(state="done")
         return StoredEvent(
             id=str(place),
@@ -223,13 +285,9 @@ class KafkaInspector:
 
 
 def _matches(query: DeadLetterQuery, letter: Letter) -> bool:
-    reason = query.reason
+    reason = (query.reason or "").casefold()
     return (
-        (
-            reason is None
-            or reason in (letter.reason, str(letter.status))
-            or reason.lower() in letter.detail.lower()
-        )
+        (reason in (letter.reason, str(letter.status or "")) or reason in letter.detail.casefold())
         and (query.since is None or letter.at >= query.since)
         and (query.until is None or letter.at <= query.until)
     )

@@ -10,12 +10,13 @@ from typing import NamedTuple, TypeVar
 import structlog
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
-from gateway.buffer.kafka.access import TROUBLE
-from gateway.buffer.kafka.partition import Held
+from gateway.buffer.kafka.event_record import encode_event
+from gateway.buffer.kafka.partition import KafkaEntry
 from gateway.buffer.kafka.producer import Producer
-from gateway.buffer.kafka.records import Letter, NewerFormat, Place, Rewind, encode
-from gateway.buffer.kafka.state import WRITE_SECONDS, State
+from gateway.buffer.kafka.records import Letter, NewerFormat, Place, Rewind
+from gateway.buffer.kafka.state import WRITE_SECONDS, StateTopic
 from gateway.buffer.protocol import Outcome, Unavailable
+from gateway.outbound.kafka.brokers import CLIENT_ERRORS
 
 log = structlog.get_logger()
 
@@ -26,8 +27,8 @@ _LONGEST_DETAIL = 4000
 _Result = TypeVar("_Result")
 
 
-class _Death(NamedTuple):
-    entry: Held
+class _NewLetter(NamedTuple):
+    entry: KafkaEntry
     outcome: Outcome
     at: float
 
@@ -40,22 +41,22 @@ class Outbox:
         target: str,
         topic: str,
         producer: Producer,
-        state: State,
-        buried: Callable[[Held], None],
+        state: StateTopic,
+        on_stored: Callable[[KafkaEntry], None],
     ) -> None:
         self._target = target
         self._topic = topic
         self._producer = producer
         self._state = state
-        self._buried = buried
-        self._deaths: list[_Death] = []
+        self._on_stored = on_stored
+        self._new: list[_NewLetter] = []
         self._outdated: list[Letter] = []
         self._repairs: list[Rewind] = []
         self._writing: asyncio.Task[None] | None = None
 
-    def bury(self, entry: Held, outcome: Outcome) -> None:
-        """Make a dead letter, and call `buried` once it is durable."""
-        self._deaths.append(_Death(entry, outcome, time.time()))
+    def add_dead_letter(self, entry: KafkaEntry, outcome: Outcome) -> None:
+        """Make a dead letter, and call `on_stored` once it is durable."""
+        self._new.append(_NewLetter(entry, outcome, time.time()))
         self._begin()
 
     def retract(self, letter: Letter) -> None:
@@ -63,8 +64,8 @@ class Outbox:
         self._outdated.append(letter)
         self._begin()
 
-    def repair(self, entry: Held) -> None:
-        """Have the job sent again from this event, which may have arrived after newer ones."""
+    def repair(self, entry: KafkaEntry) -> None:
+        """Have this event and its later relatives sent again: it may have arrived after them."""
         self._repairs.append(
             Rewind(
                 target=self._target,
@@ -93,31 +94,31 @@ class Outbox:
 
     async def _write(self) -> None:
         try:
-            while self._deaths or self._outdated or self._repairs:
+            while self._new or self._outdated or self._repairs:
                 # A letter's replacement is always written before the letter is deleted.
-                deaths, self._deaths = self._deaths, []
+                new, self._new = self._new, []
                 outdated, self._outdated = self._outdated, []
                 repairs, self._repairs = self._repairs, []
                 await self._persist(partial(self._state.put, *repairs))
-                for start in range(0, len(deaths), _LETTERS_AT_ONCE):
-                    await self._write_letters(deaths[start : start + _LETTERS_AT_ONCE])
+                for start in range(0, len(new), _LETTERS_AT_ONCE):
+                    await self._write_letters(new[start : start + _LETTERS_AT_ONCE])
                 body_keys = [letter.body_key for letter in outdated]
                 await self._persist(partial(self._state.delete, outdated, body_keys))
         finally:
             self._writing = None
 
-    async def _write_letters(self, deaths: list[_Death]) -> None:
-        letters = await self._persist(partial(self._write_bodies, deaths))
+    async def _write_letters(self, new: list[_NewLetter]) -> None:
+        letters = await self._persist(partial(self._write_bodies, new))
         await self._persist(partial(self._state.put, *letters))
-        for death in deaths:
-            self._buried(death.entry)
+        for letter in new:
+            self._on_stored(letter.entry)
 
-    async def _write_bodies(self, deaths: list[_Death]) -> list[Letter]:
+    async def _write_bodies(self, new: list[_NewLetter]) -> list[Letter]:
         # New keys for each attempt: an earlier one that is written late must not replace this one.
-        keys = [secrets.token_hex(12) for _ in deaths]
+        keys = [secrets.token_hex(12) for _ in new]
         messages = [
-            (self._topic, 0, key.encode(), encode(death.entry.envelope))
-            for key, death in zip(keys, deaths, strict=True)
+            (self._topic, 0, key.encode(), encode_event(letter.entry.record))
+            for key, letter in zip(keys, new, strict=True)
         ]
         written = await self._producer.write(messages, WRITE_SECONDS)
         return [
@@ -126,14 +127,14 @@ class Outbox:
                 event=Place(entry.partition, entry.position),
                 body=body.offset,
                 body_key=key,
-                size=len(entry.envelope.packed),
-                summary=entry.envelope.summary,
+                size=len(entry.record.packed),
+                summary=entry.record.summary,
                 status=outcome.status,
                 reason=outcome.reason,
                 detail=outcome.detail[:_LONGEST_DETAIL].encode(errors="replace").decode(),
                 at=at,
             )
-            for (entry, outcome, at), key, body in zip(deaths, keys, written, strict=True)
+            for (entry, outcome, at), key, body in zip(new, keys, written, strict=True)
         ]
 
     async def _persist(self, write: Callable[[], Awaitable[_Result]]) -> _Result:
@@ -141,12 +142,12 @@ class Outbox:
             return await write()
 
         return await AsyncRetrying(
-            retry=retry_if_exception_type((Unavailable, NewerFormat, *TROUBLE)),
+            retry=retry_if_exception_type((Unavailable, NewerFormat, *CLIENT_ERRORS)),
             wait=wait_exponential(multiplier=0.2, max=5),
-            before_sleep=self._complain,
+            before_sleep=self._log_failure,
         )(attempt)
 
-    def _complain(self, call: RetryCallState) -> None:
+    def _log_failure(self, call: RetryCallState) -> None:
         if call.outcome and call.attempt_number.bit_count() == 1:
             error = str(call.outcome.exception())
             log.warning("cannot store dead letters yet", target=self._target, error=error)

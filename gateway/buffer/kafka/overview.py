@@ -5,24 +5,28 @@ import time
 from collections.abc import Mapping
 from typing import Protocol
 
-from gateway.buffer.archive import Backlog
+from gateway.buffer.admin import Backlog
 from gateway.buffer.kafka.checkpoint import Checkpoint
 from gateway.buffer.kafka.cluster import EARLIEST, LATEST, Cluster
+from gateway.buffer.kafka.long_checkpoints import lengthen
+from gateway.buffer.kafka.offset_ranges import OffsetRanges
+from gateway.buffer.kafka.progress import PartitionProgress, checkpoint_of
 from gateway.buffer.kafka.records import Place
-from gateway.buffer.kafka.share import Share
-from gateway.buffer.kafka.standing import Standing, checkpoint_of
-from gateway.buffer.kafka.state import State
+from gateway.buffer.kafka.state import StateTopic
+from gateway.buffer.kafka.target_view import TargetView
 
 
-class Deliverer(Protocol):
+class CheckpointSource(Protocol):
     """What this replica knows of a target that it has in its config."""
+
+    view: TargetView
 
     def checkpoints(self) -> dict[int, Checkpoint]: ...
 
 
 class Overview:
     def __init__(
-        self, cluster: Cluster, state: State, configured: Mapping[str, Deliverer | None]
+        self, cluster: Cluster, state: StateTopic, configured: Mapping[str, CheckpointSource | None]
     ) -> None:
         self._cluster = cluster
         self._state = state
@@ -30,69 +34,74 @@ class Overview:
         self._samples: dict[Place, tuple[float, int]] = {}
         """The time and size of the records that were first in line at the last look."""
 
-    async def standings(self, name: str) -> list[Standing]:
+    async def progress_by_partition(self, name: str) -> list[PartitionProgress]:
         target, numbers = self._state.targets[name], range(self._state.partitions)
         commits = await self._cluster.commits(self._cluster.access.group(name), numbers)
-        if (enrolment := target.enrolment) is None:
+        if (registration := target.registration) is None:
             return []
-        deliverer = self._configured.get(name)
-        own = deliverer.checkpoints() if deliverer else {}
+        source = self._configured.get(name)
+        own = source.checkpoints() if source else {}
+        for number in set(numbers) - own.keys():
+            short = checkpoint_of(target, registration, commits, number)
+            own[number] = await lengthen(self._cluster, short)
         return [
-            Standing(
+            PartitionProgress(
                 target,
                 number,
-                Share.whole(enrolment, number, name in self._configured),
-                own.get(number) or checkpoint_of(target, enrolment, commits, number),
+                OffsetRanges.whole(registration, number, name in self._configured),
+                own[number],
             )
             for number in numbers
         ]
 
-    async def all_standings(self) -> dict[str, list[Standing]]:
-        names = sorted(self._state.enrolments)
-        found = {name: await self.standings(name) for name in names}
-        return {name: standings for name, standings in found.items() if standings}
+    async def progress_by_target(self) -> dict[str, list[PartitionProgress]]:
+        names = sorted(self._state.registrations)
+        found = {name: await self.progress_by_partition(name) for name in names}
+        return {name: partitions for name, partitions in found.items() if partitions}
 
     async def backlogs(self) -> tuple[dict[str, Backlog], str | None]:
         """Return the backlogs, and why delivery from some partition has stopped, if it has."""
         # Read in this order, the ends are at least as new as the checkpoints.
         topic, count = self._cluster.access.events, self._state.partitions
         starts = await self._cluster.offsets(topic, count, EARLIEST)
-        standings = await self.all_standings()
+        by_target = await self.progress_by_target()
         ends = await self._cluster.offsets(topic, count, LATEST)
-        heads = {name: _heads(each, starts, ends) for name, each in standings.items()}
+        heads = {name: _heads(each, starts, ends) for name, each in by_target.items()}
         await self._sample({place for each in heads.values() for place in each.values()})
         backlogs = {
             name: self._backlog(name, each, heads[name], starts, ends)
-            for name, each in standings.items()
+            for name, each in by_target.items()
         }
-        halts = (one.checkpoint.halted for each in standings.values() for one in each)
+        halts = (one.checkpoint.halted for each in by_target.values() for one in each)
         return backlogs, next(filter(None, halts), None)
 
     def _backlog(
         self,
         name: str,
-        standings: list[Standing],
+        partitions: list[PartitionProgress],
         heads: Mapping[int, Place],
         starts: list[int],
         ends: list[int],
     ) -> Backlog:
         now = oldest = time.time()
         pending = pending_bytes = 0
-        for number, standing in enumerate(standings):
-            count = standing.pending(starts[number], ends[number])
+        for number, progress in enumerate(partitions):
+            count = progress.pending(starts[number], ends[number])
             at, size = self._samples.get(heads[number], (now, 0)) if number in heads else (now, 0)
             pending += count
-            pending_bytes += count * (standing.checkpoint.mean_size or size)
-            oldest = min(oldest, standing.checkpoint.oldest or at)
+            pending_bytes += count * (progress.checkpoint.mean_size or size)
+            oldest = min(oldest, progress.checkpoint.oldest or at)
         target = self._state.targets[name]
         return Backlog(
             pending=pending,
             pending_bytes=pending_bytes,
             oldest_pending_seconds=now - oldest,
-            delivered=sum(each.checkpoint.delivered for each in standings),
+            delivered=sum(each.checkpoint.delivered for each in partitions),
             dead_letters=len(target.letters),
             dead_letter_bytes=target.letter_bytes,
-            dropped=sum(each.dropped(start) for each, start in zip(standings, starts, strict=True)),
+            dropped=sum(
+                each.dropped(start) for each, start in zip(partitions, starts, strict=True)
+            ),
             paused=target.paused,
             removed=name not in self._configured,
         )
@@ -109,11 +118,13 @@ class Overview:
         }
 
 
-def _heads(standings: list[Standing], starts: list[int], ends: list[int]) -> dict[int, Place]:
+def _heads(
+    partitions: list[PartitionProgress], starts: list[int], ends: list[int]
+) -> dict[int, Place]:
     """The first pending record of each partition whose checkpoint does not tell its age."""
     heads = {}
-    for number, standing in enumerate(standings):
-        first = standing.share.first(max(standing.floor, starts[number]))
-        if standing.checkpoint.oldest is None and first < ends[number]:
+    for number, progress in enumerate(partitions):
+        first = progress.offsets.first(max(progress.floor, starts[number]))
+        if progress.checkpoint.oldest is None and first < ends[number]:
             heads[number] = Place(number, first)
     return heads

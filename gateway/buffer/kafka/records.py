@@ -1,29 +1,36 @@
 """What is stored in the topics. Every value is a magic number, a version byte, and MessagePack."""
 
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec import Struct
 
-from gateway.buffer.protocol import Record
-from gateway.events.model import Kind, Summary
+from gateway.events.model import Summary
 
 VERSION = 1
-_MAGIC = b"\xffLGW"
-_PREFIX = _MAGIC + bytes([VERSION])
-
-_Value = TypeVar("_Value")
+"""Of the state topic and the checkpoints. Events have their own: see event_record.py."""
+MAGIC = b"\xffLGW"
+_PREFIX = MAGIC + bytes([VERSION])
 
 
 class NewerFormat(Exception):
-    def __init__(self, what: str, version: int) -> None:
+    def __init__(self, what: str, version: int, newest: int = VERSION) -> None:
         super().__init__(
-            f"{what} has format {version} and this gateway reads up to {VERSION}: upgrade it"
+            f"{what} has format {version} and this gateway reads up to {newest}: upgrade it"
         )
 
 
 class Message(Protocol):
     """A record as the client library gives it."""
+
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+
+class UnverifiedMessage(Struct, gc=False):
+    """A record of a batch that fails Kafka's own checksum."""
 
     offset: int
     timestamp: int
@@ -41,58 +48,16 @@ class Place(NamedTuple):
         return f"{self.partition}-{self.offset}"
 
 
-class Envelope(Struct, frozen=True, array_like=True, gc=False):
-    """An event. The order of the fields is the stored format."""
-
-    deadline: int
-    """Milliseconds on the broker's clock. Written later than this, the event was refused."""
-    accepted_at: float
-    key_name: str
-    size: int
-    replay: str | None
-    kind: Kind
-    job: str
-    namespace: str
-    run_id: str | None
-    event_type: str | None
-    event_time: str
-    packed: bytes
-
-    @classmethod
-    def of(cls, record: Record, accepted_at: float, deadline: int) -> "Envelope":
-        summary = record.summary
-        return cls(
-            deadline,
-            accepted_at,
-            record.key_name,
-            record.size,
-            record.replay,
-            summary.kind,
-            summary.job,
-            summary.namespace,
-            summary.run_id,
-            summary.event_type,
-            summary.event_time,
-            record.packed,
-        )
-
-    @property
-    def summary(self) -> Summary:
-        return Summary(
-            self.kind, self.job, self.namespace, self.run_id, self.event_type, self.event_time
-        )
+class _Fact(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
+    """An entry of the state topic. Tags, keys and field names are the stored format."""
 
 
-class _Fact(Struct, frozen=True, kw_only=True, tag=True, gc=False):
-    """An entry of the state topic. Class and field names are the stored format."""
-
-
-class Layout(_Fact, frozen=True):
+class Layout(_Fact, frozen=True, tag="Layout"):
     partitions: int
     """How many the topic first had. Using ones added later would move jobs, and reorder them."""
 
 
-class Enrolment(_Fact, frozen=True):
+class Registration(_Fact, frozen=True, tag="Enrolment"):
     """Which events are meant for a target. Each list has an offset for each partition."""
 
     target: str
@@ -102,18 +67,27 @@ class Enrolment(_Fact, frozen=True):
     removed_at: list[int] | None = None
 
 
-class Parked(_Fact, frozen=True):
+class SavedCommits(_Fact, frozen=True, tag="Parked"):
     """A copy of a group's checkpoints, since brokers forget an unused group within days."""
 
     target: str
     commits: dict[int, tuple[int, str]]
 
 
-class Pause(_Fact, frozen=True):
+class OwedJobs(_Fact, frozen=True, tag="Owed"):
+    """Part of a checkpoint. It alone is kept in the dead-letter topic: see long_checkpoints.py."""
+
+    target: str
+    partition: int
+    part: int
+    firsts: dict[int, int]
+
+
+class Pause(_Fact, frozen=True, tag="Pause"):
     target: str
 
 
-class Letter(_Fact, frozen=True):
+class Letter(_Fact, frozen=True, tag="Letter"):
     target: str
     event: Place
     body: int
@@ -127,8 +101,16 @@ class Letter(_Fact, frozen=True):
     at: float
 
 
-class Revived(Struct, frozen=True, gc=False):
-    """An event to be sent again of which only the dead letter's copy is left."""
+class Purged(_Fact, frozen=True, tag="Purged"):
+    """What is left of a purged dead letter, until its event has left the topic."""
+
+    target: str
+    event: Place
+    at: float
+
+
+class ExpiredLetter(Struct, frozen=True, gc=False):
+    """A dead letter to be sent again whose event has left the topic: only its copy remains."""
 
     offset: int
     job: str
@@ -136,46 +118,43 @@ class Revived(Struct, frozen=True, gc=False):
     body_key: str
 
 
-class Rewind(_Fact, frozen=True):
+class Rewind(_Fact, frozen=True, tag="Rewind"):
     """Asks whoever owns a partition to send jobs again. Its offset in the state topic is its id."""
 
     target: str
     partition: int
     token: str
     jobs: dict[str, int]
-    """The first offset to send, by job."""
+    """The first offset to send, by job. The owner adds what is related to these events."""
     end: int
     """The partition's end when the replay was asked for."""
     added: int
     """How many events this adds to the backlog."""
-    revived: list[Revived] = []
+    expired: list[ExpiredLetter] = msgspec.field(default_factory=list, name="revived")
 
 
-Fact = Layout | Enrolment | Parked | Pause | Letter | Rewind
+Fact = Layout | Registration | SavedCommits | OwedJobs | Pause | Letter | Purged | Rewind
 
 _encode = msgspec.msgpack.Encoder().encode
-_envelopes = msgspec.msgpack.Decoder(Envelope)
 _facts: "msgspec.msgpack.Decoder[Fact]" = msgspec.msgpack.Decoder(Fact)
 
 
-def encode(value: Envelope | Fact) -> bytes:
-    return _PREFIX + _encode(value)
-
-
-def decode_event(value: bytes | None) -> Envelope | None:
-    """Return None for what no gateway wrote. Raises `NewerFormat`."""
-    return _decode(value, _envelopes, "an event")
+def encode(fact: Fact) -> bytes:
+    return _PREFIX + _encode(fact)
 
 
 def decode_fact(value: bytes | None) -> Fact | None:
-    """Return None for what no gateway wrote. Raises `NewerFormat`."""
-    return _decode(value, _facts, "a record of the state topic")
-
-
-def accepted_event(message: Message) -> Envelope | None:
-    """Return the event, unless it is foreign or came too late. Raises `NewerFormat`."""
-    envelope = decode_event(message.value)
-    return envelope if envelope and message.timestamp <= envelope.deadline else None
+    """Return None for what no gateway wrote, and for an unknown kind. Raises `NewerFormat`."""
+    if value is None:
+        return None
+    if not value.startswith(_PREFIX):
+        if value.startswith(MAGIC) and len(value) > len(MAGIC) and value[len(MAGIC)] > VERSION:
+            raise NewerFormat("a record of the state topic", value[len(MAGIC)])
+        return None
+    try:
+        return _facts.decode(memoryview(value)[len(_PREFIX) :])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
 
 
 def key_of(fact: Fact) -> str:
@@ -185,22 +164,15 @@ def key_of(fact: Fact) -> str:
             return "layout"
         case Letter():
             return f"letter/{fact.body}"
+        case Purged():
+            return f"purged/{fact.target}/{fact.event}"
         case Rewind():
             return f"rewind/{fact.token}/{fact.target}/{fact.partition}"
-        case _:
-            return f"{type(fact).__name__.lower()}/{fact.target}"
-
-
-def _decode(
-    value: bytes | None, decoder: "msgspec.msgpack.Decoder[_Value]", what: str
-) -> _Value | None:
-    if value is None:
-        return None
-    if not value.startswith(_PREFIX):
-        if value.startswith(_MAGIC) and len(value) > len(_MAGIC) and value[len(_MAGIC)] > VERSION:
-            raise NewerFormat(what, value[len(_MAGIC)])
-        return None
-    try:
-        return decoder.decode(memoryview(value)[len(_PREFIX) :])
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
+        case Registration():
+            return f"enrolment/{fact.target}"
+        case SavedCommits():
+            return f"parked/{fact.target}"
+        case OwedJobs():
+            return f"owed/{fact.target}/{fact.partition}/{fact.part}"
+        case Pause():
+            return f"pause/{fact.target}"

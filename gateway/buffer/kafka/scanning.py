@@ -1,32 +1,35 @@
 """Finds events by reading the topic, which has no index."""
 
+import asyncio
 import heapq
 from collections.abc import AsyncIterator, Mapping
+from time import monotonic
 
-from msgspec.structs import replace
-
-from gateway.buffer.archive import EventQuery
+from gateway.buffer.admin import EventQuery
 from gateway.buffer.kafka.cluster import EARLIEST, LATEST, Cluster
-from gateway.buffer.kafka.records import Envelope, Place, accepted_event
+from gateway.buffer.kafka.event_record import EventRecord, accepted_event, event_in
+from gateway.buffer.kafka.records import Place
 from gateway.buffer.kafka.writer import partition_of
 from gateway.events.model import ordering_key
 
 _TEXT_SEARCH_RECORDS = 100_000
 """The console searches by text as one types, so that looks at the newest records only."""
+TURN_SECONDS = 0.002
 _WIDEST_WINDOW = 4096
 _CLOCK_MARGIN_SECONDS = 300
 
-Found = tuple[Place, Envelope]
+Found = tuple[Place, EventRecord]
 
 
-def matches(query: EventQuery, event: Envelope) -> bool:
+def matches(query: EventQuery, event: EventRecord) -> bool:
     if query.text is not None:
-        text = query.text.lower()
-        if text not in event.job.lower() and not (event.run_id or "").startswith(text):
+        text = query.text.casefold()
+        if text not in event.job.casefold() and not (event.run_id or "").startswith(text):
             return False
     return (
         (query.run_id is None or query.run_id.lower() == event.run_id)
         and (query.job is None or ordering_key(query.job) == event.job)
+        and (query.job_namespace is None or ordering_key(query.job_namespace) == event.namespace)
         and (query.since is None or event.accepted_at >= query.since)
         and (query.until is None or event.accepted_at <= query.until)
     )
@@ -34,11 +37,24 @@ def matches(query: EventQuery, event: Envelope) -> bool:
 
 async def events(
     cluster: Cluster, partition: int, start: int, stop: int
-) -> AsyncIterator[tuple[int, Envelope]]:
-    """Yield the accepted events with their offsets. Raises `NewerFormat`."""
+) -> AsyncIterator[tuple[int, EventRecord]]:
+    """Yield the accepted events with their offsets. Raises `NewerFormat`.
+
+    Whatever the caller does with them, the event loop gets a turn every few milliseconds.
+    """
+    turn_ends = monotonic() + TURN_SECONDS
     async for message in cluster.read(cluster.access.events, partition, start, stop):
         if event := accepted_event(message):
             yield message.offset, event
+        if monotonic() > turn_ends:
+            await asyncio.sleep(0)
+            turn_ends = monotonic() + TURN_SECONDS
+
+
+async def letter_copy(cluster: Cluster, body: int) -> EventRecord | None:
+    """Return an event from the dead-letter topic. Raises `NewerFormat`."""
+    message = await cluster.message_at(cluster.access.letters, 0, body)
+    return event_in(message) if message else None
 
 
 async def spans(cluster: Cluster, partitions: int, query: EventQuery) -> dict[int, range]:
@@ -72,7 +88,7 @@ async def _newest_in(
     while stop > span.start and len(found) < limit:
         start = max(span.start, stop - width)
         window = [
-            (Place(partition, offset), replace(event, packed=b""))
+            (Place(partition, offset), event.without_body())
             async for offset, event in events(cluster, partition, start, stop)
             if matches(query, event)
         ]

@@ -5,22 +5,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from gateway.buffer.kafka.cluster import Cluster
+from gateway.buffer.kafka.offset_ranges import NO_END
 from gateway.buffer.kafka.producer import Outgoing, Producer
 from gateway.buffer.kafka.records import (
-    Enrolment,
     Fact,
     Layout,
     Letter,
     NewerFormat,
-    Parked,
     Pause,
     Place,
+    Purged,
+    Registration,
     Rewind,
+    SavedCommits,
     decode_fact,
     encode,
     key_of,
 )
-from gateway.buffer.kafka.share import NO_END
 
 WRITE_SECONDS = 10
 _WRITES_AT_ONCE = 1000
@@ -28,8 +29,8 @@ _WRITES_AT_ONCE = 1000
 
 class TargetState:
     def __init__(self) -> None:
-        self.enrolment: Enrolment | None = None
-        self.parked: Parked | None = None
+        self.registration: Registration | None = None
+        self.saved_commits: SavedCommits | None = None
         self.paused = False
         self.rewinds: dict[int, Rewind] = {}
         """By id, oldest first."""
@@ -37,6 +38,7 @@ class TargetState:
         """By id, oldest first."""
         self.letter_for: dict[Place, Letter] = {}
         self.letter_bytes = 0
+        self.purged: dict[Place, Purged] = {}
 
     def rewinds_of(self, partition: int, after: int) -> dict[int, Rewind]:
         return {
@@ -47,28 +49,32 @@ class TargetState:
 
     def add(self, fact: Fact, offset: int) -> None:
         match fact:
-            case Enrolment():
-                self.enrolment = fact
-            case Parked():
-                self.parked = fact
+            case Registration():
+                self.registration = fact
+            case SavedCommits():
+                self.saved_commits = fact
             case Pause():
                 self.paused = True
             case Rewind():
                 self.rewinds[offset] = fact
+            case Purged():
+                self.purged[fact.event] = fact
             case Letter():
                 self.letters[fact.body] = self.letter_for[fact.event] = fact
                 self.letter_bytes += fact.size
 
     def remove(self, fact: Fact, offset: int) -> None:
         match fact:
-            case Enrolment():
-                self.enrolment = None
-            case Parked():
-                self.parked = None
+            case Registration():
+                self.registration = None
+            case SavedCommits():
+                self.saved_commits = None
             case Pause():
                 self.paused = False
             case Rewind():
                 del self.rewinds[offset]
+            case Purged():
+                del self.purged[fact.event]
             case Letter():
                 del self.letters[fact.body]
                 self.letter_bytes -= fact.size
@@ -76,7 +82,7 @@ class TargetState:
                     del self.letter_for[fact.event]
 
 
-class State:
+class StateTopic:
     def __init__(self, cluster: Cluster, producer: Producer, changed: Callable[[], None]) -> None:
         self.partitions = 0
         """How many partitions hold events; 0 until a gateway has set the buffer up."""
@@ -92,8 +98,8 @@ class State:
         self._reading = asyncio.Lock()
 
     @property
-    def enrolments(self) -> dict[str, Enrolment]:
-        return {name: each.enrolment for name, each in self.targets.items() if each.enrolment}
+    def registrations(self) -> dict[str, Registration]:
+        return {name: each.registration for name, each in self.targets.items() if each.registration}
 
     async def sync(self) -> None:
         """Catch up with all that was written before the call. Raises `NewerFormat`."""

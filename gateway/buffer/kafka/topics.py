@@ -1,15 +1,16 @@
 """Creates the gateway's topics, and checks that they can keep its promises."""
 
 from aiokafka import errors
-from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from msgspec import Struct
 
 from gateway.buffer.kafka.cluster import Cluster, check
 from gateway.buffer.protocol import CannotOpen
+from gateway.outbound.kafka.internals import CreateTopicsRequest, DescribeConfigsRequest
 
 _TOPIC_RESOURCE = 2
 _CREATE_MILLISECONDS = 4000
 _DAY_MILLISECONDS = 86_400_000
+_SEGMENT_BYTES = 64 * 1024**2
 _SETTINGS = [
     "cleanup.policy",
     "max.message.bytes",
@@ -159,11 +160,13 @@ def _definitions(cluster: Cluster) -> list[tuple[str, int, int, list[int], list[
     # Only closed segments are compacted, and each replica reads the state topic when it starts.
     compacted = {"cleanup.policy": "compact", "segment.ms": _DAY_MILLISECONDS}
     roomy = {"max.message.bytes": max(wanted.max_message_bytes, 1024**2)}
+    # And it reads the run states when it takes a partition over.
+    short = {"segment.bytes": max(_SEGMENT_BYTES, 2 * wanted.max_message_bytes)}
     return [
         (name, partitions, copies, [], [(key, str(value)) for key, value in settings.items()])
         for name, partitions, settings in (
             (access.events, wanted.partitions, common | timed),
             (access.state, 1, common | compacted | roomy),
-            (access.letters, 1, common | compacted),
+            (access.letters, 1, common | compacted | short),
         )
     ]

@@ -12,12 +12,13 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from aiokafka.partitioner import murmur2
+from msgspec.structs import replace
 
-from gateway.buffer.kafka.access import Access
+from gateway.buffer.kafka.access import KafkaAccess
+from gateway.buffer.kafka.event_record import EventRecord, encode_event
 from gateway.buffer.kafka.producer import Outgoing, Producer
-from gateway.buffer.kafka.records import Envelope, encode
 from gateway.buffer.protocol import Receipt, Record, TooLarge, Unavailable
+from gateway.outbound.kafka.internals import murmur2
 
 _MOST_DIGESTS = 100_000
 _FRAMING_BYTES = 256
@@ -31,7 +32,7 @@ def partition_of(job: str, partitions: int) -> int:
 
 
 class Writer:
-    def __init__(self, access: Access, producer: Producer) -> None:
+    def __init__(self, access: KafkaAccess, producer: Producer) -> None:
         self.deduplicate_seconds = 0.0
         self.ends: dict[int, int] = {}
         """By partition, the offset after the last event that this replica accepted."""
@@ -112,7 +113,9 @@ class Writer:
             partition = partition_of(record.summary.job, partitions)
             lead = self._clock_leads.get(partition, self._usual_lead)
             deadlines.append(int((now + lead + self._seconds) * 1000))
-            value = encode(Envelope.of(record, now, deadlines[-1]))
+            value = encode_event(event := EventRecord.of(record, now, deadlines[-1]))
+            if len(key) + len(value) + _FRAMING_BYTES > size_limit[0]:
+                value = encode_event(replace(event, footprint=b""))
             _check_size(len(key) + len(value) + _FRAMING_BYTES, *size_limit)
             messages.append((self._topic, partition, key, value))
         acknowledgements = await self._producer.write(messages, self._seconds)

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from gateway.buffer.footprints import footprint_id
 from gateway.buffer.protocol import Full, Receipt, Record, TooLarge
 from gateway.buffer.sqlite.database import insert_rows, marks_for, scalar
+from gateway.buffer.sqlite.heads import head_of
 from gateway.buffer.sqlite.space import Space
+from gateway.events.relations import EventHead
 
 _INDEX_BYTES = 400
 _DIGESTS_PER_QUERY = 64
@@ -17,12 +20,12 @@ _DIGESTS_PER_QUERY = 64
 class Appended(Struct):
     answers: list[list[Receipt] | Full | TooLarge]
     """One for each request."""
-    events: list[tuple[int, Record]]
+    events: list[tuple[EventHead, Record]]
     at: float
 
 
 def stored_bytes(record: Record) -> int:
-    return len(record.packed) + _INDEX_BYTES
+    return len(record.packed) + max(_INDEX_BYTES, len(record.footprint))
 
 
 class Appender:
@@ -39,7 +42,7 @@ class Appender:
         known = {}
         if deduplicating:
             digests = [record.digest for request in requests for record in request]
-            known = _seen(db, digests, appended.at - space.deduplicate_seconds)
+            known = _seen(db, digests, space.clock.now() - space.deduplicate_seconds)
         claimed = 0
         for request in requests:
             size = sum(stored_bytes(record) for record in request if record.digest not in known)
@@ -60,11 +63,11 @@ class Appender:
                 self._last_event += 1
                 if deduplicating:
                     known[record.digest] = self._last_event
-                appended.events.append((self._last_event, record))
+                appended.events.append((head_of(self._last_event, record), record))
                 receipts.append(Receipt(str(self._last_event)))
             appended.answers.append(receipts)
         rows = [_row(*event, appended.at, deduplicating) for event in appended.events]
-        insert_rows(db, "INSERT INTO events", rows)
+        insert_rows(db, "INSERT INTO new_events", rows)
         return appended
 
 
@@ -77,10 +80,10 @@ def _seen(db: sqlite3.Connection, digests: list[bytes], since: float) -> dict[by
     return known
 
 
-def _row(event: int, record: Record, at: float, deduplicating: bool) -> tuple[object, ...]:
+def _row(head: EventHead, record: Record, at: float, deduplicating: bool) -> tuple[object, ...]:
     summary = record.summary
     return (
-        event,
+        head.position,
         at,
         summary.kind,
         summary.job,
@@ -94,4 +97,8 @@ def _row(event: int, record: Record, at: float, deduplicating: bool) -> tuple[ob
         record.size,
         stored_bytes(record),
         record.packed,
+        head.run,
+        record.targets and " ".join(record.targets),
+        footprint_id(record.footprint),
+        record.footprint,
     )

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +12,9 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from gateway.buffer.protocol import CannotOpen
+from gateway.buffer.protocol import CannotOpen, Unavailable
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "buffer.db"
 LOG_NAME = f"{FILE_NAME}-wal"
 PAGE_BYTES = 4096
@@ -22,6 +23,31 @@ _ROWS_PER_INSERT = 64
 
 IDS = "(SELECT value FROM json_each(?))"
 """SQL for a set of any size, bound with `id_list`."""
+
+
+class Corrupt(Unavailable):
+    """The file is damaged, so trying again is of no use until it has been salvaged."""
+
+
+def shows_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    # A flipped bit can also turn a text into something else.
+    is_no_text = str(error).startswith(("Could not decode to UTF-8", "JSON cannot hold BLOB"))
+    return is_no_text or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def way_out(directory: Path) -> str:
+    return (
+        f"With the gateway stopped, `lineage-gateway export --buffer {directory}` prints the "
+        "events that can be read. Then move that directory away, start, and `send` them"
+    )
+
+
+def missing_bytes(directory: Path) -> int:
+    """How much shorter the file is than its header says. No connection may be open."""
+    path = directory / FILE_NAME
+    with path.open("rb") as file:
+        return max(0, int.from_bytes(file.read(32)[28:]) * PAGE_BYTES - path.stat().st_size)
 
 
 def id_list(values: Iterable[int | str]) -> str:
@@ -47,10 +73,11 @@ def lock(directory: Path) -> BinaryIO:
 
 def connect_writer(directory: Path) -> sqlite3.Connection:
     with _opening(directory, "rwc") as db:
-        is_new = _format_of(db, directory) is None
+        version = _format_of(db, directory)
         db.execute("PRAGMA synchronous = FULL")
-        if is_new:
+        if version is None:
             _create(db, directory)
+        _migrate(db, version or 1, FORMAT)
         for setting in (
             "fullfsync = ON",  # on macOS, fsync alone stops at the drive's cache
             "secure_delete = FAST",
@@ -66,11 +93,22 @@ def connect_reader(directory: Path) -> sqlite3.Connection:
     # A cleanly closed buffer on a read-only volume has no log, and none can be made for it.
     is_frozen = not os.access(directory, os.W_OK) and not (directory / LOG_NAME).exists()
     with _opening(directory, "ro&immutable=1" if is_frozen else "ro") as db:
-        if _format_of(db, directory) is None:
+        if (version := _format_of(db, directory)) is None:
             raise CannotOpen(f"buffer.path: the buffer in {directory} was never started")
+        if version == 1:  # only a gateway migrates the file; a reader finds the new tables empty
+            for table in re.findall(r"(?s)CREATE (TABLE .*?;)", _script("format_2.sql")):
+                db.execute(f"CREATE TEMP {table}")
         db.execute("PRAGMA cache_size = -512")
         db.create_function("casefold", 1, str.casefold, deterministic=True)
         return db
+
+
+def empty_buffer(version: int = FORMAT, path: Path | str = ":memory:") -> sqlite3.Connection:
+    db = sqlite3.connect(path, isolation_level=None)
+    db.execute("PRAGMA temp_store = MEMORY")
+    _create_tables(db)
+    _migrate(db, 1, version)
+    return db
 
 
 @contextmanager
@@ -130,7 +168,19 @@ def _opening(directory: Path, mode: str) -> Iterator[sqlite3.Connection]:
             db.close()
         if isinstance(error, CannotOpen):
             raise
+        if shows_damage(error) and _was_a_buffer(path):
+            raise Corrupt(f"{path} is damaged: {error}") from error
         raise CannotOpen(f"buffer.path: cannot open {path}: {error}") from error
+
+
+def _was_a_buffer(path: Path) -> bool:
+    """With the first page zeroed, the second still begins as a map of tables' root pages."""
+    with path.open("rb") as file:
+        first, second = file.read(PAGE_BYTES), file.read(PAGE_BYTES)
+    is_ours = int.from_bytes(first[68:72]) == _APPLICATION_ID
+    if is_ours and int.from_bytes(first[60:64]) <= FORMAT:
+        return True
+    return not any(first) and second.startswith(b"\1\0\0\0\0" * 16)
 
 
 def _format_of(db: sqlite3.Connection, directory: Path) -> int | None:
@@ -149,17 +199,31 @@ def _format_of(db: sqlite3.Connection, directory: Path) -> int | None:
     return version
 
 
-def _create(db: sqlite3.Connection, directory: Path) -> None:
+def _script(name: str) -> str:
+    return files(__package__).joinpath(name).read_text()
+
+
+def _migrate(db: sqlite3.Connection, version: int, wanted: int) -> None:
+    for newer in range(version + 1, wanted + 1):
+        script = _script(f"format_{newer}.sql")
+        db.executescript(f"BEGIN; {script} PRAGMA user_version = {newer}; COMMIT;")
+
+
+def _create_tables(db: sqlite3.Connection) -> None:
     db.executescript(f"""
         PRAGMA page_size = {PAGE_BYTES};
         PRAGMA auto_vacuum = INCREMENTAL;
         PRAGMA journal_mode = WAL;
         BEGIN;
-        {files(__package__).joinpath("schema.sql").read_text()}
+        {_script("schema.sql")}
         PRAGMA application_id = {_APPLICATION_ID};
-        PRAGMA user_version = {FORMAT};
+        PRAGMA user_version = 1;
         COMMIT;
     """)
+
+
+def _create(db: sqlite3.Connection, directory: Path) -> None:
+    _create_tables(db)
     # SQLite syncs its files' directory, but not that directory's own entry.
     descriptor = os.open(directory.absolute().parent, os.O_RDONLY)
     try:

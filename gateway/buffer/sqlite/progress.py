@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from gateway.buffer.protocol import Entry, Outcome
+from gateway.buffer.protocol import Outcome
 from gateway.buffer.sqlite.database import (
     IDS,
     column,
@@ -15,8 +15,8 @@ from gateway.buffer.sqlite.database import (
     transaction,
 )
 
-Finished = Mapping[int, list[tuple[Entry, Outcome]]]
-"""By target id, in the order finished."""
+Finished = tuple[int, str | None, Outcome]
+"""An event's position, the key of its run, and its outcome."""
 
 _EVENTS_PER_STEP = 500
 
@@ -41,23 +41,28 @@ def prove_writable(db: sqlite3.Connection) -> None:
         db.execute("DELETE FROM seen WHERE event = 0")
 
 
-def record(db: sqlite3.Connection, finished: Finished) -> None:
+def record(db: sqlite3.Connection, finished: Mapping[int, list[Finished]]) -> None:
     """Outcomes need no sync of their own: one that is lost only means a second delivery."""
     now = time.time()
     with transaction(db, synced=False):
         states = {}
         for target, outcomes in finished.items():
             alike = defaultdict(list)
-            for entry, outcome in outcomes:
+            for position, run, outcome in outcomes:
                 key = outcome.state, outcome.reason, outcome.detail, outcome.status
-                alike[key].append(entry.position)
-                if outcome.run_state is not None and entry.run_id:
-                    states[target, entry.run_id] = outcome.run_state
+                alike[key].append(position)
+                if outcome.run_state is not None and run:
+                    states[target, run] = outcome.run_state
+                for other, other_state in outcome.other_states:
+                    states[target, other] = other_state
             for (state, reason, detail, status), events in alike.items():
                 _end_pending(db, target, events, (state, now, reason, detail, status))
+                if state == "delivered":
+                    last = "UPDATE targets SET last_delivered = ? WHERE id = ?"
+                    db.execute(last, (events[-1], target))
         rows = [(*run, now, state) for run, state in states.items()]
         insert_rows(db, "INSERT OR REPLACE INTO run_states (target, run_id, at, state)", rows)
-        _settle(db, {entry.position for each in finished.values() for entry, _ in each})
+        _settle(db, {position for each in finished.values() for position, *_ in each})
 
 
 def trim_backlog(db: sqlite3.Connection, target: int, limit: int) -> int | None:
@@ -106,7 +111,7 @@ def purge(db: sqlite3.Connection, letters: list[int]) -> int:
 
 
 def forget_some(db: sqlite3.Connection, target: int) -> int:
-    """Free part of a removed target's holdings, and return how many events; 0 when done."""
+    """Free part of a removed target's backlog and letters, and return how many; 0 when done."""
     if not scalar(db, "SELECT removed FROM targets WHERE id = ?", target):
         return 0  # a reload has brought it back
     some = f"WHERE target = ? LIMIT {_EVENTS_PER_STEP}"

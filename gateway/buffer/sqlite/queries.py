@@ -2,9 +2,10 @@
 
 import sqlite3
 import time
+from functools import cache, partial
 from typing import Any
 
-from gateway.buffer.archive import (
+from gateway.buffer.admin import (
     Backlog,
     BufferStatus,
     DeadLetter,
@@ -15,13 +16,20 @@ from gateway.buffer.archive import (
     StoredEvent,
 )
 from gateway.buffer.sqlite.database import IDS, column, id_list, scalar
+from gateway.buffer.sqlite.reading import packed_body
 from gateway.buffer.sqlite.space import used_bytes
 from gateway.events.model import Summary, ordering_key
 
 _SUMMARY = "kind, events.job, namespace, run_id, event_type, event_time"
+# SQLite's own function knows only ASCII, but spares a scan a call to Python for each row.
+_FOLDED_JOB = """CASE length(job) WHEN length(CAST(job AS BLOB))
+    THEN lower(job) ELSE casefold(job) END"""
 _LETTERS = """dead_letters AS letters
     CROSS JOIN outcomes ON outcomes.event = letters.event AND outcomes.target = letters.target
     CROSS JOIN events ON events.id = letters.event"""
+_OLDEST_PENDING = """SELECT id FROM events INDEXED BY events_by_job
+    WHERE job = ?2 AND id >= (SELECT min(event) FROM pending WHERE target = ?1)
+    AND EXISTS (SELECT 1 FROM pending WHERE target = ?1 AND event = id) ORDER BY id LIMIT 1"""
 
 
 def number(text: str) -> int:
@@ -61,26 +69,33 @@ def status(db: sqlite3.Connection, max_bytes: int, problem: str | None) -> Buffe
         for row in cursor
     }
     used = used_bytes(db)
-    history_share = scalar(db, "SELECT 1.0 * settled_bytes / max(1, event_bytes) FROM totals")
+    history_fraction = scalar(db, "SELECT 1.0 * settled_bytes / max(1, event_bytes) FROM totals")
     return BufferStatus(
         type="sqlite",
         targets=targets,
         bytes=used,
-        history_bytes=int(used * history_share),
+        history_bytes=int(used * history_fraction),
         max_bytes=max_bytes,
         problem=problem,
+        salvaged_at=scalar(db, "SELECT at FROM salvages ORDER BY rowid DESC LIMIT 1"),
+        lost_events=scalar(db, "SELECT coalesce(sum(lost_events), 0) FROM salvages"),
     )
+
+
+def last_accepted_at(db: sqlite3.Connection) -> float | None:
+    at: float | None = scalar(db, "SELECT accepted_at FROM events ORDER BY id DESC LIMIT 1")
+    return at
 
 
 def search(db: sqlite3.Connection, query: EventQuery, limit: int) -> list[StoredEvent]:
     matches, parameters = _matching_events(query)
     newest = f"SELECT id FROM ({matches}) ORDER BY id DESC LIMIT ?"
-    return _stored_events(db, column(db, newest, *parameters, limit))
+    return stored_events(db, column(db, newest, *parameters, limit))
 
 
 def event(db: sqlite3.Connection, event_id: str) -> tuple[StoredEvent, bytes]:
-    packed = scalar(db, "SELECT packed FROM events WHERE id = ?", number(event_id))
-    found = _stored_events(db, [number(event_id)])
+    packed = packed_body(db, number(event_id))
+    found = stored_events(db, [number(event_id)])
     if packed is None or not found:
         raise NotFound(f"there is no event {event_id!r}; it may be past buffer.retention_hours")
     return found[0], packed
@@ -147,23 +162,34 @@ def held_events(
     return sorted({e for each in targets for e in column(db, some, each, after, limit)})[:limit]
 
 
-def _matching_events(query: EventQuery, *, by_job: bool = False) -> tuple[str, list[Any]]:
-    """Return SQL for the id and job of each match, which reads indexes and not whole events."""
-    conditions = {
+def event_conditions(query: EventQuery) -> tuple[str, list[Any]]:
+    """Return SQL that judges one row of `events`."""
+    text = {
+        f"(instr({_FOLDED_JOB}, ?) OR instr(run_id, ?) = 1)": query.text and query.text.casefold()
+    }
+    return _where(_exact_conditions(query) | text)
+
+
+def _exact_conditions(query: EventQuery) -> dict[str, Any]:
+    return {
         "run_id = ?": query.run_id and query.run_id.lower(),
         "job = ?": query.job and ordering_key(query.job),
+        "namespace = ?": query.job_namespace and ordering_key(query.job_namespace),
         "accepted_at >= ?": query.since,
         "accepted_at <= ?": query.until,
     }
-    where, parameters = _where(conditions)
+
+
+def _matching_events(query: EventQuery, *, by_job: bool = False) -> tuple[str, list[Any]]:
+    """Return SQL for the id and job of each match, which reads indexes and not whole events."""
+    where, parameters = _where(_exact_conditions(query))
     scans = query.run_id is None and (by_job or parameters or query.text)
     matches = f"SELECT id, job FROM events {'INDEXED BY events_by_job' if scans else ''}"
     if not query.text:
         return f"{matches} WHERE {where}", parameters
     text = query.text.casefold()
-    fold = "lower" if text.isascii() else "casefold"
     return (
-        f"""{matches} WHERE {where} AND instr({fold}(job), ?)
+        f"""{matches} WHERE {where} AND instr({_FOLDED_JOB}, ?)
             UNION SELECT id, job FROM events INDEXED BY events_by_run
             WHERE {where} AND run_id >= ? AND run_id < ?""",
         [*parameters, text, *parameters, text, text + "~"],
@@ -171,11 +197,12 @@ def _matching_events(query: EventQuery, *, by_job: bool = False) -> tuple[str, l
 
 
 def _matching_letters(db: sqlite3.Connection, query: DeadLetterQuery) -> tuple[str, list[Any]]:
+    reason = query.reason.casefold() if query.reason else None
     return _where(
         {
             f"letters.id IN {IDS}": id_list(map(number, query.ids)) if query.ids else None,
             "letters.target = ?": target_row(db, query.target)[0] if query.target else None,
-            "(? IN (reason, CAST(status AS TEXT)) OR instr(detail, ?))": query.reason or None,
+            "(? IN (reason, CAST(status AS TEXT)) OR instr(casefold(detail), ?))": reason,
             "at >= ?": query.since,
             "at <= ?": query.until,
         }
@@ -189,7 +216,7 @@ def _where(conditions: dict[str, Any]) -> tuple[str, list[Any]]:
     return " AND ".join(chosen) or "1", parameters
 
 
-def _stored_events(db: sqlite3.Connection, ids: list[int]) -> list[StoredEvent]:
+def stored_events(db: sqlite3.Connection, ids: list[int]) -> list[StoredEvent]:
     chosen = (id_list(ids),)
     events = {
         event: StoredEvent(
@@ -224,12 +251,12 @@ def _stored_events(db: sqlite3.Connection, ids: list[int]) -> list[StoredEvent]:
         )
     # Second, since a replayed event is pending whatever its last outcome was.
     pending = db.execute(
-        f"""SELECT event, name,
-                (SELECT min(event) FROM pending WHERE target = own.target AND job = own.job)
-            FROM targets CROSS JOIN pending AS own ON target = targets.id WHERE event IN {IDS}""",
+        f"""SELECT event, name, target, job FROM targets CROSS JOIN pending ON target = targets.id
+            WHERE event IN {IDS}""",
         chosen,
     )
-    for event, name, oldest in pending:
-        behind = None if oldest == event else str(oldest)
+    oldest_of = cache(partial(scalar, db, _OLDEST_PENDING))
+    for event, name, target, job in pending:
+        behind = None if (oldest := oldest_of(target, job)) == event else str(oldest)
         events[event].targets[name] = Delivery(state="pending", behind=behind)
     return list(events.values())

@@ -1,77 +1,58 @@
 """Reading a target's pending events for delivery. Runs on the reader's thread."""
 
 import sqlite3
-from collections.abc import Mapping
-from operator import attrgetter
+from typing import Any
 
-import msgspec
-
+from gateway.buffer.order.schedule import MOST_BYTES
 from gateway.buffer.protocol import Entry
-from gateway.buffer.sqlite.database import scalar
+from gateway.buffer.sqlite.database import IDS, Corrupt, id_list, scalar
+from gateway.events.packing import unpack_or_empty
+from gateway.events.relations import run_key
 
 LARGEST_HELD_BYTES = 64 * 1024
 """A packed body over this size is read only when it is about to be sent."""
 
+_COLUMNS = "id, accepted_at, run_id, namespace, key_name, size"
 
-def next_jobs(db: sqlite3.Connection, target: int, after: str | None, limit: int) -> list[str]:
-    """Name jobs with pending events, at one index look-up each however long their backlogs are."""
-    first = "job >= ''" if after is None else "job > ?3"
+
+def entries(db: sqlite3.Connection, target: int, positions: list[int]) -> list[Entry]:
+    """Return those that are still pending, with as many bodies as a schedule holds."""
     query = f"""
-        WITH RECURSIVE jobs (name) AS (
-            SELECT min(job) FROM pending WHERE target = ?1 AND {first}
-            UNION ALL
-            SELECT (SELECT min(job) FROM pending WHERE target = ?1 AND job > name)
-            FROM jobs WHERE name IS NOT NULL LIMIT ?2
-        ) SELECT json_group_array(name) FROM jobs WHERE name IS NOT NULL"""
-    parameters = target, limit, *(() if after is None else (after,))
-    return msgspec.json.decode(scalar(db, query, *parameters), type=list[str])
+        SELECT pending.job, {_COLUMNS}, pending.replay,
+            CASE WHEN length(packed) <= ? THEN CAST(packed AS BLOB) END
+        FROM pending LEFT JOIN events ON id = event WHERE target = ? AND event IN {IDS}"""
+    found, room = [], MOST_BYTES
+    for row in db.execute(query, (LARGEST_HELD_BYTES, target, id_list(positions))):
+        if row[1] is None:
+            raise Corrupt("the buffer is damaged: a pending event is missing")
+        found.append(entry := _entry(*row))
+        room -= len(entry.packed or b"")
+        if room < 0:
+            entry.packed = None
+    return found
 
 
-def next_entries(
-    db: sqlite3.Connection, target: int, after: Mapping[str, int], count: int, room: int
-) -> dict[str, list[Entry]]:
-    """Read `count` entries after each job's position, with bodies up to `room` bytes."""
-    # Everything comes back as one row, since each row costs the event loop a turn at the GIL.
-    query = """
-        SELECT json_group_array(json_array(id, accepted_at, run_id, key_name, size, replay,
-                                           lane, length(held))),
-               CAST(group_concat(held, '') AS BLOB)
-        FROM (
-            SELECT events.id, accepted_at, run_id, key_name, size, pending.replay,
-                   lanes.key AS lane, CASE WHEN length(packed) <= ?4 THEN packed END AS held
-            FROM json_each(?2) AS lanes CROSS JOIN pending CROSS JOIN events
-            WHERE target = ?1 AND events.id = event AND event IN (
-                SELECT event FROM pending INDEXED BY pending_by_job
-                WHERE target = ?1 AND job = json_extract(lanes.value, '$[0]')
-                    AND event > json_extract(lanes.value, '$[1]')
-                ORDER BY event LIMIT ?3))"""
-    jobs = list(after)
-    wanted = msgspec.json.encode(list(after.items())).decode()
-    [(rows, bodies)] = db.execute(query, (target, wanted, count, min(room, LARGEST_HELD_BYTES)))
-    lanes: dict[str, list[Entry]] = {job: [] for job in jobs}
-    end = 0
-    for event, at, run_id, key_name, size, replay, lane, length in msgspec.json.decode(rows):
-        end += length or 0
-        packed = bodies[end - length : end] if length and end <= room else None
-        job = jobs[lane]
-        lanes[job].append(Entry(job, event, at, run_id, key_name, size, replay, packed))
-    for entries in lanes.values():
-        entries.sort(key=attrgetter("position"))
-    return lanes
+def last_delivered(db: sqlite3.Connection, target: int, position: int | None) -> Entry | None:
+    """`position` is known where the target has taken an event since the gateway started."""
+    position = position or scalar(db, "SELECT last_delivered FROM targets WHERE id = ?", target)
+    query = f"SELECT job, {_COLUMNS}, replay, CAST(packed AS BLOB) FROM events WHERE id = ?"
+    rows = db.execute(query, (position,)).fetchall()
+    return next((_entry(*row) for row in rows if unpack_or_empty(row[-1] or b"")), None)
 
 
 def packed_body(db: sqlite3.Connection, event: int) -> bytes | None:
-    packed: bytes | None = scalar(db, "SELECT packed FROM events WHERE id = ?", event)
+    query = "SELECT coalesce(CAST(packed AS BLOB), x'') FROM events WHERE id = ?"
+    packed: bytes | None = scalar(db, query, event)
     return packed
 
 
-def has_run_state(db: sqlite3.Connection, target: int, run_id: str) -> bool:
-    query = "SELECT 1 FROM run_states WHERE target = ? AND run_id = ?"
-    return bool(db.execute(query, (target, run_id)).fetchall())
-
-
-def run_state(db: sqlite3.Connection, target: int, run_id: str) -> tuple[bytes, float] | None:
-    """Return the state and the time at which it was written."""
-    query = "SELECT state, at FROM run_states WHERE target = ? AND run_id = ?"
-    rows = db.execute(query, (target, run_id)).fetchall()
+def run_state(db: sqlite3.Connection, target: int, run: str) -> tuple[bytes, float] | None:
+    """Return the state and the time at which it was written. Format 1 kept it by run id alone."""
+    query = """SELECT state, at FROM run_states WHERE target = ? AND run_id IN (?, ?)
+        ORDER BY run_id DESC LIMIT 1"""
+    rows = db.execute(query, (target, run, run.partition(" ")[0])).fetchall()
     return rows[0] if rows else None
+
+
+def _entry(job: str, event: int, at: float, run_id: str, namespace: str, *rest: Any) -> Entry:
+    return Entry(job, event, at, run_key(run_id, namespace, job), *rest)

@@ -4,23 +4,21 @@ import secrets
 import sqlite3
 from collections.abc import Mapping
 
-from gateway.buffer.archive import NeedsForce
-from gateway.buffer.sqlite.database import IDS, column, id_list, insert_rows, transaction
+from gateway.buffer.sqlite.database import IDS, column, id_list, insert_rows, scalar, transaction
+from gateway.buffer.sqlite.gaps import refuse_gaps
 
 Plan = Mapping[str, int]
 """For each job, the event to rewind to."""
 
 _EVENTS_PER_STEP = 500
+_UNLESS_PURGED = """(? OR NOT EXISTS (
+    SELECT 1 FROM outcomes WHERE event = id AND target = ? AND state = 'purged'))"""
 
 
-def refuse_gaps(db: sqlite3.Connection, plan: Plan) -> None:
-    gaps = db.execute(f"SELECT job, event FROM gaps WHERE job IN {IDS}", (id_list(plan),))
-    if jobs := [job for job, event in gaps if event > plan[job]]:
-        others = f" and {len(jobs) - 1} more" if len(jobs) > 1 else ""
-        raise NeedsForce(
-            f"later events of job {jobs[0]!r}{others} are no longer retained, so the target "
-            "could end with an older state than it has now; use --force to replay all the same"
-        )
+def count(db: sqlite3.Connection, target: int, plan: Plan, with_purged: bool) -> int:
+    """Return how many events the plan would queue."""
+    query = f"SELECT count(*) FROM events WHERE job = ? AND id >= ? AND {_UNLESS_PURGED}"
+    return sum(scalar(db, query, job, first, with_purged, target) for job, first in plan.items())
 
 
 def store_plan(
@@ -65,8 +63,7 @@ def _queue_again(
     # replay began, and a gateway downstream must not take its second coming for a duplicate.
     queued = db.execute(
         f"""INSERT OR REPLACE INTO pending SELECT ?, id, job, stored, ? FROM events
-            WHERE id IN {IDS} AND (? OR NOT EXISTS (
-                SELECT 1 FROM outcomes WHERE event = id AND target = ? AND state = 'purged'))""",
+            WHERE id IN {IDS} AND {_UNLESS_PURGED}""",
         (target, token, ids, with_purged, target),
     ).rowcount
     now_pending = f"(SELECT event FROM pending WHERE target = ? AND event IN {IDS})"

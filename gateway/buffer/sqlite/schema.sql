@@ -1,4 +1,4 @@
--- Format 1. A released format never changes: add a migration in database.py instead.
+-- Format 1. A released format never changes: format_2.sql and its successors migrate it.
 
 CREATE TABLE totals (
     last_event INTEGER NOT NULL,

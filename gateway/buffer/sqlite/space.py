@@ -2,8 +2,10 @@
 
 import os
 import sqlite3
-import time
+from collections.abc import Callable
 
+from gateway.buffer.sqlite import gaps
+from gateway.buffer.sqlite.clock import ExpiryClock, RowTimes
 from gateway.buffer.sqlite.database import (
     IDS,
     PAGE_BYTES,
@@ -11,9 +13,9 @@ from gateway.buffer.sqlite.database import (
     scalar,
     transaction,
 )
-from gateway.config.sqlite import SqliteBuffer
+from gateway.config.sqlite import SqliteSettings
 
-_EMPTY_PAGES = 20
+_EMPTY_PAGES = 23
 _EVENTS_PER_STEP = 200
 _BYTES_PER_STEP = 4 * 1024 * 1024
 _PAGES_PER_STEP = 128
@@ -28,7 +30,10 @@ def used_bytes(db: sqlite3.Connection) -> int:
 
 
 class Space:
-    def __init__(self, settings: SqliteBuffer, deduplicate_seconds: float) -> None:
+    def __init__(
+        self, settings: SqliteSettings, deduplicate_seconds: float, clock: ExpiryClock
+    ) -> None:
+        self.clock = clock
         self.settings = settings
         self.deduplicate_seconds = deduplicate_seconds
         disk = os.statvfs(settings.path)
@@ -36,6 +41,9 @@ class Space:
         self.log_bytes = max(128 * 1024, min(64 * _MIB, self.capacity // 16))
         """The size at which the write-ahead log is checkpointed at the latest."""
         self._credit = 0
+        self._event_times = RowTimes("events", "id", "accepted_at")
+        self._digest_times = RowTimes("seen", "event", "at")
+        self._state_times = RowTimes("run_states", "id", "at")
 
     def apply(self, db: sqlite3.Connection) -> None:
         db.execute(f"PRAGMA wal_autocheckpoint = {self.log_bytes // PAGE_BYTES}")
@@ -63,18 +71,21 @@ class Space:
 
     def tidy(self, db: sqlite3.Connection) -> bool:
         """Do one short step of housekeeping, and return whether there is more to do."""
-        now = time.time()
+        now = self.clock.now()
         with transaction(db, synced=False):
-            deleted = [
-                _forget_digests(db, "at < ?", now - self.deduplicate_seconds),
-                self._forget_run_states(db, now),
-            ]
+            deleted = [self._expire_digests(db, now), self._forget_run_states(db, now)]
             before = now - self.settings.retention_hours * 3600
-            deleted.append(_delete_history(db, before, _BYTES_PER_STEP))
+            deleted.append(
+                _delete_history(
+                    db,
+                    _BYTES_PER_STEP,
+                    lambda event, at: self._event_times.of(db, event, at, now) > before,
+                )
+            )
             # Room is made ahead of need, so that producers rarely wait for it.
             wanted = self.capacity // 20 - self._room(db)[0]
             if wanted > 0:
-                deleted.append(_delete_history(db, float("inf"), wanted))
+                deleted.append(_delete_history(db, wanted))
         return self._shrink(db) or max(deleted) >= _EVENTS_PER_STEP
 
     def _room(self, db: sqlite3.Connection) -> tuple[int, str]:
@@ -91,9 +102,17 @@ class Space:
     def _give_way(self, db: sqlite3.Connection, wanted: int) -> bool:
         with transaction(db, synced=False):
             return bool(
-                _delete_history(db, float("inf"), wanted)
+                _delete_history(db, wanted)
                 or _forget_digests(db, "event NOT IN (SELECT id FROM events)")
             )
+
+    def _expire_digests(self, db: sqlite3.Connection, now: float) -> int:
+        before = now - self.deduplicate_seconds
+        expired = _forget_digests(db, "at < ?", before)
+        for event, at in db.execute("SELECT event, at FROM seen LIMIT 1").fetchall():
+            if at >= before > self._digest_times.of(db, event, at, now):
+                expired += _forget_digests(db, "event <= ?", self._digest_times.through)
+        return expired
 
     def _forget_run_states(self, db: sqlite3.Connection, now: float) -> int:
         excess = scalar(db, "SELECT run_state_bytes FROM totals")
@@ -101,7 +120,7 @@ class Space:
         unwanted = []
         oldest = "SELECT id, at, length(state) FROM run_states ORDER BY id LIMIT ?"
         for state, at, size in db.execute(oldest, (_EVENTS_PER_STEP,)):
-            if excess <= 0 and at > now - _RUN_STATE_SECONDS:
+            if excess <= 0 and self._state_times.of(db, state, at, now) > now - _RUN_STATE_SECONDS:
                 break
             unwanted.append(state)
             excess -= size
@@ -118,7 +137,11 @@ class Space:
         return True
 
 
-def _delete_history(db: sqlite3.Connection, before: float, most_bytes: int) -> int:
+def _delete_history(
+    db: sqlite3.Connection,
+    most_bytes: int,
+    is_kept: Callable[[int, float], bool] = lambda *_: False,
+) -> int:
     oldest = """
         SELECT id, accepted_at, job, settled.stored, EXISTS (
             SELECT 1 FROM targets CROSS JOIN rewinds ON target = targets.id
@@ -127,24 +150,14 @@ def _delete_history(db: sqlite3.Connection, before: float, most_bytes: int) -> i
     ids, newest_by_job = [], {}
     most_bytes = min(most_bytes, _BYTES_PER_STEP)
     for event, accepted_at, job, stored, awaits_replay in db.execute(oldest, (_EVENTS_PER_STEP,)):
-        if awaits_replay or accepted_at > before or most_bytes <= 0:
+        if awaits_replay or is_kept(event, accepted_at) or most_bytes <= 0:
             break
         ids.append(event)
         newest_by_job[job] = event
         most_bytes -= stored
     if not ids:
         return 0
-    db.execute(
-        f"""INSERT INTO gaps SELECT job, max(id) FROM events WHERE id IN {IDS} GROUP BY job
-            ON CONFLICT (job) DO UPDATE SET event = max(event, excluded.event)""",
-        (id_list(newest_by_job.values()),),
-    )
-    db.execute(f"DELETE FROM events WHERE id IN {IDS}", (id_list(ids),))
-    db.execute(
-        f"""DELETE FROM gaps WHERE job IN {IDS}
-            AND NOT EXISTS (SELECT 1 FROM events WHERE job = gaps.job AND id < gaps.event)""",
-        (id_list(newest_by_job),),
-    )
+    gaps.delete_events(db, ids, newest_by_job)
     return len(ids)
 
 

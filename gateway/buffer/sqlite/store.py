@@ -1,13 +1,13 @@
-"""The open database and its targets' queues: what intake, upkeep and operators all work on."""
+"""The open database and its targets' queues: what ingest, upkeep and operators all work on."""
 
 import asyncio
-import sqlite3
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import structlog
 
 from gateway.buffer.protocol import Unavailable
-from gateway.buffer.sqlite import progress, rewinding
+from gateway.buffer.sqlite import database, progress, rewinding
 from gateway.buffer.sqlite.queue import SqliteQueue
 from gateway.buffer.sqlite.run_states import RunStates
 from gateway.buffer.sqlite.space import Space
@@ -16,6 +16,7 @@ from gateway.buffer.sqlite.thread import DatabaseThread
 log = structlog.get_logger()
 
 _SMALL_EVENT_BYTES = 64 * 1024
+_REPAIR_WAIT_SECONDS = 3
 
 
 class Store:
@@ -23,7 +24,6 @@ class Store:
         self,
         writer: DatabaseThread,
         reader: DatabaseThread,
-        peeker: sqlite3.Connection,
         space: Space,
     ) -> None:
         self.writer = writer
@@ -32,15 +32,40 @@ class Store:
         self.queues: dict[str, SqliteQueue] = {}
         self.changed = asyncio.Event()
         """Set when there is something for upkeep to write or to trim."""
+        self.urgent = asyncio.Event()
+        """Set when deliveries wait for that."""
         self.problem: str | None = None
         self.rewinds: dict[int, asyncio.Task[int]] = {}
         """The replays being queued, by target id."""
-        self.cursor_turn = asyncio.Lock()
-        """A trim moves a queue's cursors on and a rewind moves them back: they must not cross."""
-        self._peeker = peeker
+        self.backlog_lock = asyncio.Lock()
+        """A trim drops pending events and a rewind adds them: they must not cross."""
+        self.damaged = asyncio.Event()
+        """Set from the moment that damage is found until the file has been replaced."""
+        self.damage: str | None = None
+        self.connected = asyncio.Event()
+        """Clear only while the file is being replaced, when all calls to it wait."""
+        self.connected.set()
+        self.connect_loop_reader()
         self._backlog_limits: Mapping[str, int] = {}
         self._refused_bytes = 0
         self._flushing = asyncio.Lock()
+
+    def connect_loop_reader(self) -> None:
+        self.loop_reader = database.connect_reader(self.space.settings.path)
+        self.loop_reader.execute("PRAGMA busy_timeout = 0")
+
+    def note_damage(self) -> None:
+        if not self.damaged.is_set():
+            self.damage = "the buffer is damaged, and is being rebuilt"
+            self.damaged.set()
+            self.connected.clear()
+
+    async def wait_for_repair(self) -> None:
+        """A small buffer is rebuilt before anyone minds. Raises `Unavailable` if this is not."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.connected.wait(), _REPAIR_WAIT_SECONDS)
+        if not self.connected.is_set():
+            raise Unavailable(self.damage)
 
     async def set_targets(self, names: list[str], backlog_limits: Mapping[str, int]) -> None:
         targets = await self.writer.call(progress.set_targets, names)
@@ -49,7 +74,7 @@ class Store:
         for queue in gone:
             queue.close()
         added = {
-            name: self._new_queue(target, paused)
+            name: self._new_queue(name, target, paused)
             for name, (target, paused) in targets.items()
             if name not in self.queues
         }
@@ -57,13 +82,18 @@ class Store:
         self._backlog_limits = backlog_limits
         self.changed.set()  # a limit may be lower than before
         for queue in added.values():
-            queue.begin_rewind(())
+            queue.begin_rewind()
             self.finish_rewind(queue)  # a restart may have cut one short
         await self.try_to_flush(gone)
 
-    def _new_queue(self, target: int, paused: bool) -> SqliteQueue:
-        states = RunStates(self.reader, self._peeker, target)
-        return SqliteQueue(target, self.reader, states, self.changed.set, paused)
+    def _new_queue(self, name: str, target: int, paused: bool) -> SqliteQueue:
+        states = RunStates(self.reader, lambda: self.loop_reader, target)
+        return SqliteQueue(name, target, self.reader, states, self._ask_for_write, paused)
+
+    def _ask_for_write(self, is_urgent: bool) -> None:
+        self.changed.set()
+        if is_urgent:
+            self.urgent.set()
 
     async def try_to_flush(self, also: Iterable[SqliteQueue] = ()) -> None:
         try:
@@ -89,7 +119,7 @@ class Store:
                 pass
 
     async def _trim_some(self, name: str, limit: int) -> bool:
-        async with self.cursor_turn:
+        async with self.backlog_lock:
             queue = self.queues.get(name)
             if queue is None or queue.rewinding:
                 return False
@@ -127,7 +157,7 @@ class Store:
     def note_problem(self, error: Exception, refused_bytes: int = 0) -> None:
         # Having no room for one huge event does not make the gateway unready for the rest.
         self._refused_bytes = min(refused_bytes, _SMALL_EVENT_BYTES, self.space.capacity // 4)
-        if self.problem is None:
+        if self.problem is None and not self.damage:
             is_our_fault = not isinstance(error, Unavailable)
             log.error("the buffer is in trouble", reason=str(error), exc_info=is_our_fault)
         self.problem = str(error)

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from gateway.buffer.protocol import Full, Unavailable
+from gateway.buffer.sqlite.database import Corrupt, shows_damage
 
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
@@ -20,7 +21,9 @@ class DatabaseThread:
     An executor would do, but its two futures and their locks cost more than a small commit.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, connect: Callable[[], sqlite3.Connection]) -> None:
+        self.on_damage: Callable[[], None] = lambda: None
+        self._connect = connect
         self._loop = asyncio.get_running_loop()
         self._calls: SimpleQueue[_Call | None] = SimpleQueue()
         self._db: sqlite3.Connection | None = None
@@ -29,9 +32,9 @@ class DatabaseThread:
 
     @classmethod
     async def start(cls, name: str, connect: Callable[[], sqlite3.Connection]) -> Self:
-        thread = cls(name)
+        thread = cls(name, connect)
         try:
-            thread._db = await thread.call(lambda _: connect())
+            await thread.call(lambda _: None)
         except BaseException:
             thread._calls.put(None)
             raise
@@ -41,6 +44,21 @@ class DatabaseThread:
         self, function: Callable[[sqlite3.Connection, *_Arguments], _Result], *args: *_Arguments
     ) -> asyncio.Future[_Result]:
         """A call that is cancelled still runs."""
+        return self._put(self._with_connection, function, args)
+
+    def disconnect_until(self, resume: threading.Event) -> asyncio.Future[None]:
+        """The result comes once the connection is closed. Later calls wait, and get a new one."""
+        closing = self._put(self._disconnect)
+        self._put(resume.wait)
+        return closing
+
+    async def close(self) -> None:
+        closing = self._put(self._disconnect)
+        self._closed = True
+        self._calls.put(None)
+        await closing
+
+    def _put(self, function: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
         future = self._loop.create_future()
         if self._closed:
             future.set_exception(Unavailable("the buffer is closed"))
@@ -48,11 +66,15 @@ class DatabaseThread:
             self._calls.put((future, function, args))
         return future
 
-    async def close(self) -> None:
-        closing = self.call(sqlite3.Connection.close)
-        self._closed = True
-        self._calls.put(None)
-        await closing
+    def _with_connection(self, function: Callable[..., Any], args: Any) -> Any:
+        if self._db is None:
+            self._db = self._connect()
+        return function(self._db, *args)
+
+    def _disconnect(self) -> None:
+        db, self._db = self._db, None
+        if db is not None:
+            db.close()
 
     def _work(self) -> None:
         while call := self._calls.get():
@@ -62,17 +84,21 @@ class DatabaseThread:
     def _run(self, future: asyncio.Future[Any], function: Callable[..., Any], args: Any) -> None:
         result = failure = None
         try:
-            result = function(self._db, *args)
+            result = function(*args)
         except (sqlite3.DatabaseError, OSError) as error:
             failure = _explain(error)
         except Exception as error:
             failure = error
+        if isinstance(failure, Corrupt):
+            self._loop.call_soon_threadsafe(self.on_damage)
         self._loop.call_soon_threadsafe(_resolve, future, result, failure)
 
 
 def _explain(error: Exception) -> Exception:
     is_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
     failure = Full("the buffer's disk is full") if is_full else Unavailable(f"buffer: {error}")
+    if shows_damage(error):
+        failure = Corrupt(f"the buffer is damaged: {error}")
     failure.__cause__ = error
     return failure
 

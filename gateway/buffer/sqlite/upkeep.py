@@ -1,6 +1,7 @@
 """Work that no producer waits for: writing outcomes and expiring history."""
 
 import asyncio
+from contextlib import suppress
 
 from gateway.buffer.sqlite.store import Store
 
@@ -11,8 +12,11 @@ _TIDY_SECONDS = 1
 async def write_outcomes(store: Store) -> None:
     while True:
         await store.changed.wait()
-        await asyncio.sleep(_FLUSH_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await store.urgent.wait()
         store.changed.clear()
+        store.urgent.clear()
         try:
             await store.flush()
             await store.trim()

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from gateway.buffer.archive import EventQuery
+from gateway.buffer.admin import EventQuery
 from gateway.buffer.opening import open_buffer, open_inspector
 from gateway.buffer.protocol import CannotOpen, Unavailable
-from gateway.config.kafka import KafkaBuffer
+from gateway.config.kafka import KafkaSettings
 from tests.buffer.support import config_for, record
 from tests.support.ports import free_port
 
@@ -31,18 +31,18 @@ def settings():
 )
 def test_wrong_settings_name_the_right_ones(settings, wrong, message):
     with pytest.raises(ValidationError, match=message):
-        KafkaBuffer(**settings | wrong)
+        KafkaSettings(**settings | wrong)
 
 
 def test_servers_may_be_one_text():
-    parsed = KafkaBuffer(type="kafka", bootstrap_servers="a:1, [::1]:2")
+    parsed = KafkaSettings(type="kafka", bootstrap_servers="a:1, [::1]:2")
     assert parsed.bootstrap_servers == ("a:1", "[::1]:2")
 
 
 def test_risky_settings_are_warned_about(settings):
     sasl = {"mechanism": "PLAIN", "username": "u", "password": "p"}
-    assert KafkaBuffer(**settings, sasl=sasl, tls={}).warnings() == []
-    clear, slow = KafkaBuffer(**settings, sasl=sasl, write_timeout_seconds=9).warnings()
+    assert KafkaSettings(**settings, sasl=sasl, tls={}).warnings() == []
+    clear, slow = KafkaSettings(**settings, sasl=sasl, write_timeout_seconds=9).warnings()
     assert "unencrypted" in clear
     assert "5 s" in slow
 
@@ -62,8 +62,8 @@ async def test_the_buffer_opens_unready_and_says_why(settings):
         with pytest.raises(Unavailable, match=address):
             await buffer.append([record()])
         with pytest.raises(Unavailable, match=address):
-            await buffer.archive.search(EventQuery(), 1)
-        status = await buffer.archive.status()
+            await buffer.admin.search(EventQuery(), 1)
+        status = await buffer.admin.status()
         assert (list(status.targets), status.problem) == (["a", "b"], buffer.problem)
         assert buffer.queue("b").take() is None
     finally:

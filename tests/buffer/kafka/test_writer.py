@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.buffer.kafka import writer as writing
-from gateway.buffer.kafka.access import Access
-from gateway.buffer.kafka.records import accepted_event
+from gateway.buffer.kafka.access import KafkaAccess
+from gateway.buffer.kafka.event_record import accepted_event
 from gateway.buffer.protocol import Unavailable
-from gateway.config.kafka import KafkaBuffer
+from gateway.config.kafka import KafkaSettings
 from tests.buffer.support import record
 
 
@@ -37,8 +37,8 @@ def producer():
 
 @pytest.fixture
 def append(producer):
-    settings = KafkaBuffer(type="kafka", bootstrap_servers=["kafka:9092"])
-    writer = writing.Writer(Access(settings), producer)
+    settings = KafkaSettings(type="kafka", bootstrap_servers=["kafka:9092"])
+    writer = writing.Writer(KafkaAccess(settings), producer)
     writer.deduplicate_seconds = 600
     return lambda *records: writer.append(records, 4, (10**6, "topic"))
 

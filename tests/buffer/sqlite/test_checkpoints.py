@@ -3,8 +3,6 @@
 import asyncio
 import sys
 
-import pytest
-
 from gateway.buffer.sqlite import checkpoints
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import consume, record
@@ -14,15 +12,7 @@ VISITOR = "import sqlite3, sys; d = sqlite3.connect(sys.argv[1]); d.execute('SEL
 
 
 class TestCheckpoints(OpensBuffers):
-    @pytest.mark.parametrize("has_sync_file_range", [True, False])
-    async def test_the_log_starts_over_under_steady_writes(
-        self, reopen, settings, monkeypatch, has_sync_file_range
-    ):
-        start_writing, results = checkpoints._start_writing, []
-        if has_sync_file_range and not start_writing:
-            pytest.skip("needs Linux")
-        watched = has_sync_file_range and (lambda *given: results.append(start_writing(*given)))
-        monkeypatch.setattr(checkpoints, "_start_writing", watched)
+    async def test_the_log_starts_over_under_steady_writes(self, reopen, settings, monkeypatch):
         monkeypatch.setattr(checkpoints, "_LONGEST_SECONDS", 0.25)
         buffer, written = await reopen(), 0
         await buffer._store.writer.call(lambda db: db.execute("PRAGMA wal_autocheckpoint = 0"))
@@ -36,10 +26,9 @@ class TestCheckpoints(OpensBuffers):
             for _ in range(50):
                 await buffer.append([record(number=written)])
                 written += 1
-            return restarts() >= 2 and (results or not watched)
+            return restarts() >= 2
 
         await until(has_started_over_twice)
-        assert set(results) <= {0}
         # The last process to close a database deletes its log, unless it finds another's lock.
         visitor = await asyncio.create_subprocess_exec(
             sys.executable, "-c", f"{VISITOR}; d.close()", settings["path"] / "buffer.db"

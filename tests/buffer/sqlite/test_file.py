@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from gateway.buffer.archive import EventQuery
+from gateway.buffer.admin import EventQuery
 from gateway.buffer.opening import open_buffer, open_inspector
 from gateway.buffer.protocol import CannotOpen, Outcome
 from gateway.buffer.sqlite import rewinding
@@ -26,7 +26,7 @@ async def closed_buffer(settings, records=()):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("PRAGMA user_version = 2", "format 2, written by a newer gateway"),
+        ("PRAGMA user_version = 3", "format 3, written by a newer gateway"),
         ("PRAGMA application_id = 7", "is not a Lineage Gateway buffer"),
     ],
 )
@@ -72,7 +72,7 @@ class TestFile(OpensBuffers):
         outcomes = [DELIVERED, Outcome("skipped", "filter", "not a prod job"), DEAD]
         await consume(buffer.queue("a"), 3, lambda _, n: outcomes[n])
         buffer = await reopen()
-        events = await buffer.archive.search(EventQuery(run_id=record().summary.run_id), 10)
+        events = await buffer.admin.search(EventQuery(run_id=record().summary.run_id), 10)
         delivered, skipped, dead, head, behind = (event.targets["a"] for event in events[::-1])
         assert delivered.state == "delivered"
         assert delivered.at >= events[-1].accepted_at

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from gateway.buffer.archive import DeadLetterQuery, EventQuery, NeedsForce
+from gateway.buffer.admin import DeadLetterQuery, EventQuery, NeedsForce
 from gateway.buffer.protocol import Unavailable
 from gateway.buffer.sqlite import progress, rewinding, upkeep
 from tests.buffer.contract import OpensBuffers
@@ -23,7 +23,7 @@ def fail_with(error):
 
 
 def start_replay(buffer):
-    return asyncio.create_task(buffer.archive.replay_dead_letters(DeadLetterQuery(), False))
+    return asyncio.create_task(buffer.admin.replay_dead_letters(DeadLetterQuery(), False))
 
 
 async def dead_then_delivered(buffer):
@@ -48,9 +48,9 @@ class TestRaces(OpensBuffers):
     async def test_events_that_expire_while_a_replay_waits_need_force(self, reopen, settings):
         buffer = await reopen()
         await dead_then_delivered(buffer)
-        async with buffer._store.cursor_turn:
+        async with buffer._store.backlog_lock:
             replay = start_replay(buffer)
-            await until(buffer.archive._replaying.locked)
+            await until(buffer.admin._replaying.locked)
             await buffer.configure(config_for({**settings, "retention_hours": 0}))
             await buffer._store.writer.call(buffer._store.space.tidy)
         with pytest.raises(NeedsForce):
@@ -59,9 +59,9 @@ class TestRaces(OpensBuffers):
     async def test_a_replay_finds_a_target_that_was_removed_and_put_back(self, reopen, settings):
         buffer = await reopen()
         await dead_then_delivered(buffer)
-        async with buffer._store.cursor_turn:
+        async with buffer._store.backlog_lock:
             replay = start_replay(buffer)
-            await until(buffer.archive._replaying.locked)
+            await until(buffer.admin._replaying.locked)
             await buffer.configure(config_for(settings, []))
             await buffer.configure(config_for(settings))
             await until(lambda: buffer.queue("a").take() is None and buffer.queue("a").drained)
@@ -77,7 +77,7 @@ class TestRaces(OpensBuffers):
             broken.setattr(progress, "record", fail_with(sqlite3.OperationalError("I/O error")))
             await consume(queue, 2)
             with pytest.raises(Unavailable):
-                await buffer.archive.replay("a", EventQuery(since=0), False)
+                await buffer.admin.replay("a", EventQuery(since=0), False)
             await buffer.append([record(number=3)])
             assert queue.rewinding
         assert await consume(queue, 2) == {"job": [2, 3]}
@@ -97,8 +97,8 @@ class TestRaces(OpensBuffers):
         monkeypatch.setattr(progress, "trim_backlog", once_and_slowly)
         await buffer.configure(config_for(settings, {"a": {"max_backlog_bytes": 30_000}}))
         await until(trimming.is_set)
-        replay = asyncio.create_task(buffer.archive.replay("a", EventQuery(since=0), False))
-        await until(buffer.archive._replaying.locked)
+        replay = asyncio.create_task(buffer.admin.replay("a", EventQuery(since=0), False))
+        await until(buffer.admin._replaying.locked)
         go.set()
         await replay
         assert await consume(buffer.queue("a"), 10) == {"job": list(range(10))}
@@ -110,7 +110,7 @@ class TestRaces(OpensBuffers):
         buffer = await reopen()
         await buffer.append([record(number=n) for n in range(60)])
         await consume(buffer.queue("a"), 50, lambda *_: DEAD)
-        room = (await buffer.archive.status()).targets["a"].pending_bytes
+        room = (await buffer.admin.status()).targets["a"].pending_bytes
         await buffer.configure(config_for(settings, {"a": {"max_backlog_bytes": room + 200}}))
         await backlog_becomes(buffer, dead_letters=0, dropped=50, pending=10)
 

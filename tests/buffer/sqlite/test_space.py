@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from gateway.buffer.archive import DeadLetterQuery, EventQuery, NeedsForce
+from gateway.buffer.admin import DeadLetterQuery, EventQuery, NeedsForce
 from gateway.buffer.protocol import Full, Outcome, TooLarge
 from tests.buffer.contract import OpensBuffers, letters
-from tests.buffer.support import DEAD, DELIVERED, backlog_becomes, consume, record
+from tests.buffer.support import DEAD, DELIVERED, backlog_becomes, consume, record, run_of
 from tests.support.waiting import until
 
 LIMIT = 500_000
@@ -28,14 +28,14 @@ async def fill(buffer, start=0):
 
 
 async def retained(buffer):
-    return len(await buffer.archive.search(EventQuery(), 10_000))
+    return len(await buffer.admin.search(EventQuery(), 10_000))
 
 
 class TestSpace(OpensBuffers):
     async def test_a_full_buffer_refuses_keeps_all_and_recovers_by_itself(self, reopen):
         buffer = await reopen(buffer={"max_bytes": LIMIT})
         taken = await fill(buffer)
-        assert LIMIT * 0.9 < (await buffer.archive.status()).bytes < LIMIT * 1.05
+        assert LIMIT * 0.9 < (await buffer.admin.status()).bytes < LIMIT * 1.05
         assert "buffer.max_bytes" in buffer.problem
         [receipt] = await buffer.append([bulky(0)])
         assert receipt.duplicate
@@ -56,8 +56,8 @@ class TestSpace(OpensBuffers):
             await consume(buffer.queue("a"), 1, lambda _, n: DELIVERED if n else DEAD)
         assert 30 < await retained(buffer) < 100
         [letter] = await letters(buffer, 1)
-        assert await buffer.archive.event(letter.event_id)
-        status = await buffer.archive.status()
+        assert await buffer.admin.event(letter.event_id)
+        status = await buffer.admin.status()
         assert status.history_bytes > 0.9 * status.bytes
 
     async def test_space_comes_back_after_a_backlog_drains(self, reopen, settings):
@@ -106,9 +106,9 @@ class TestSpace(OpensBuffers):
 
         await until(only_letters_are_left)
         with pytest.raises(NeedsForce, match="job 'gap' are"):
-            await buffer.archive.replay_dead_letters(DeadLetterQuery(), False)
-        await buffer.archive.replay("a", EventQuery(job="whole"), False)
-        await buffer.archive.replay_dead_letters(DeadLetterQuery(), True)
+            await buffer.admin.replay_dead_letters(DeadLetterQuery(), False)
+        await buffer.admin.replay("a", EventQuery(job="whole"), False)
+        await buffer.admin.replay_dead_letters(DeadLetterQuery(), True)
         assert await consume(buffer.queue("a"), 2) == {"gap": [0], "whole": [1]}
 
     async def test_a_purged_letter_comes_back_only_with_a_replay_by_time(self, reopen):
@@ -116,10 +116,10 @@ class TestSpace(OpensBuffers):
         await buffer.append([record(number=n) for n in range(3)])
         await consume(buffer.queue("a"), 3, lambda _, n: DEAD if n < 2 else DELIVERED)
         second, _ = await letters(buffer, 2)
-        await buffer.archive.purge_dead_letters(DeadLetterQuery(ids=(second.id,)))
-        await buffer.archive.replay_dead_letters(DeadLetterQuery(), False)
+        await buffer.admin.purge_dead_letters(DeadLetterQuery(ids=(second.id,)))
+        await buffer.admin.replay_dead_letters(DeadLetterQuery(), False)
         assert await consume(buffer.queue("a"), 2) == {"job": [0, 2]}
-        await buffer.archive.replay("a", EventQuery(since=0), False)
+        await buffer.admin.replay("a", EventQuery(since=0), False)
         assert await consume(buffer.queue("a"), 3) == {"job": [0, 1, 2]}
 
     @pytest.mark.parametrize("rejects", [False, True])
@@ -133,7 +133,7 @@ class TestSpace(OpensBuffers):
                 await consume(buffer.queue("lossy"), 1, lambda *_: DEAD)
 
         async def trimmed():
-            lossy = (await buffer.archive.status()).targets["lossy"]
+            lossy = (await buffer.admin.status()).targets["lossy"]
             return lossy.pending_bytes + lossy.dead_letter_bytes <= LIMIT // 5 and lossy
 
         lossy = await until(trimmed)
@@ -158,5 +158,5 @@ class TestSpace(OpensBuffers):
 
         await until(oldest_is_forgotten)
         buffer = await reopen()
-        assert await buffer.queue("a").run_state(records[0].summary.run_id) is None
-        assert await buffer.queue("a").run_state(records[-1].summary.run_id) == bytes(2000)
+        assert await buffer.queue("a").run_state(run_of(records[0])) is None
+        assert await buffer.queue("a").run_state(run_of(records[-1])) == bytes(2000)

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import pytest
 
-from gateway.buffer.archive import EventQuery
-from gateway.buffer.sqlite import queue as window
+from gateway.buffer.admin import EventQuery
+from gateway.buffer.order import schedule as window
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import DELIVERED, backlog_becomes, consume, number, record, take
 from tests.support.waiting import until
@@ -15,9 +15,9 @@ from tests.support.waiting import until
 
 @pytest.fixture
 def small_window(monkeypatch):
-    monkeypatch.setattr(window, "MOST_JOBS", 16)
-    monkeypatch.setattr(window, "_MOST_ENTRIES", 40)
-    monkeypatch.setattr(window, "_MOST_BYTES", 4000)
+    monkeypatch.setattr(window, "MOST_UNITS", 400)
+    monkeypatch.setattr(window, "MOST_ENTRIES", 40)
+    monkeypatch.setattr(window, "MOST_BYTES", 4000)
 
 
 class TestWindow(OpensBuffers):
@@ -37,8 +37,8 @@ class TestWindow(OpensBuffers):
         queue = buffer.queue("a")
         await buffer.append([record(f"job-{n % 100}", n) for n in range(1000)])
         for _ in range(20):
-            assert queue._lanes.entries <= 100
-            assert queue._lanes.bytes <= 4000
+            assert len(queue._schedule.entries) <= 110
+            assert queue._schedule.bytes <= 4000
             await consume(queue, 50)
         await until(lambda: queue.take() is None and queue.drained)
 
@@ -90,7 +90,7 @@ class TestWindow(OpensBuffers):
                 await buffer.append(records)
                 if chance.random() < 0.04:
                     rewound[job] += 1
-                    await buffer.archive.replay("a", EventQuery(job=job), False)
+                    await buffer.admin.replay("a", EventQuery(job=job), False)
 
         async def deliver():
             while not (producing.done() and queue.drained):

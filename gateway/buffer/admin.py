@@ -1,13 +1,18 @@
 """What operators can ask of a buffer. Times are seconds since the epoch; ids are opaque."""
 
-from collections.abc import AsyncIterator
-from typing import Literal, Protocol
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
+from gateway.buffer.footprints import Among, RetainedFootprint
 from gateway.events.model import Summary
+from gateway.events.relations import EventHead
 
-Progress = Literal["pending", "delivered", "skipped", "dead", "dropped", "purged", "done"]
+if TYPE_CHECKING:
+    from gateway.buffer.retained import RetainedReader
+
+DeliveryState = Literal["pending", "delivered", "skipped", "dead", "dropped", "purged", "done"]
 """`done` is delivered or skipped, from a buffer that does not record which."""
 
 
@@ -20,7 +25,7 @@ class Conflict(Exception):
 
 
 class NeedsForce(Conflict):
-    """A job's later events are no longer retained, so a replay would leave it out of date."""
+    """Later related events are no longer retained, so a replay would leave the target outdated."""
 
 
 class Backlog(Struct, frozen=True, kw_only=True):
@@ -36,9 +41,8 @@ class Backlog(Struct, frozen=True, kw_only=True):
     removed: bool = False
 
 
-class BufferStatus(Struct, frozen=True, kw_only=True):
+class BufferUsage(Struct, frozen=True, kw_only=True):
     type: str
-    targets: dict[str, Backlog]
     bytes: int | None = None
     history_bytes: int | None = None
     """The part of `bytes` that no target waits for, which gives way when space is short."""
@@ -46,19 +50,29 @@ class BufferStatus(Struct, frozen=True, kw_only=True):
     retention_seconds: float | None = None
     """Set where undelivered events are lost at this age."""
     problem: str | None = None
+    salvaged_at: float | None = None
+    """When the file was last found damaged and rebuilt."""
+    lost_events: int | None = None
+    """The undelivered events that could not be read then, or any time before."""
+
+
+class BufferStatus(BufferUsage, frozen=True, kw_only=True):
+    targets: dict[str, Backlog]
 
 
 class Delivery(Struct, frozen=True, kw_only=True):
     """What became of one event at one target."""
 
-    state: Progress
+    state: DeliveryState
     at: float | None = None
     reason: str = ""
     detail: str = ""
     status: int | None = None
     dead_letter: str | None = None
     behind: str | None = None
-    """The job's oldest pending event, if that is not this one."""
+    """A pending event that this one waits for: its job's oldest, or else another job's."""
+    waits_for: str | None = None
+    """The same in words, with what relates the two."""
 
 
 class StoredEvent(Struct, frozen=True, kw_only=True):
@@ -76,6 +90,7 @@ class EventQuery(Struct, frozen=True, kw_only=True):
     run_id: str | None = None
     job: str | None = None
     """A job's whole name."""
+    job_namespace: str | None = None
     text: str | None = None
     """Part of a job's name, in any letter case, or the start of a run id."""
     since: float | None = None
@@ -99,16 +114,17 @@ class DeadLetterQuery(Struct, frozen=True, kw_only=True):
     ids: tuple[str, ...] = ()
     target: str | None = None
     reason: str | None = None
-    """The reason itself, the HTTP status, or part of the detail."""
+    """The reason itself, the HTTP status, or part of the detail, in any letter case."""
     since: float | None = None
     until: float | None = None
 
 
-class Replayed(Struct, frozen=True, kw_only=True):
+class Replayed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     chosen: int
     queued: int
-    """The chosen events and the later ones of their jobs."""
+    """The chosen events and the later ones that are related to them, directly or through others."""
     jobs: int
+    dry_run: bool = False
 
 
 class Inspector(Protocol):
@@ -119,28 +135,50 @@ class Inspector(Protocol):
     async def search(self, query: EventQuery, limit: int) -> list[StoredEvent]:
         """Return the newest matches, newest first."""
 
+    async def search_among(self, query: EventQuery, among: Among, limit: int) -> list[StoredEvent]:
+        """As `search`."""
+
+    def footprints(self) -> AsyncIterator[list[RetainedFootprint]]:
+        """Yield pages that count each retained event once. A footprint may be on several."""
+
     async def event(self, event_id: str) -> tuple[StoredEvent, bytes]:
-        """Return the event and its JSON. Raises `NotFound`."""
+        """Return the event and its JSON, which is empty if it is damaged. Raises `NotFound`."""
 
     async def dead_letters(
         self, query: DeadLetterQuery, limit: int, after: str | None = None
     ) -> list[DeadLetter]:
         """Return a page, newest first; `after` is the last id of the page before."""
 
+    def pending_heads(self, target: str) -> AsyncGenerator[EventHead]:
+        """Yield a target's pending events in order; with Kafka, one partition after another."""
+
     def export(self, target: str | None, dead_letters: bool) -> AsyncIterator[bytes]:
-        """Yield the JSON of each pending event (or dead letter) once, in each job's order."""
+        """Yield the JSON of each pending event (or dead letter) once, in the order accepted.
+
+        It is empty for each one that cannot be read.
+        """
+
+    def export_all(self) -> AsyncIterator[bytes]:
+        """As `export`, for every event that is retained when the call is made."""
+
+    def retained(self, target: str) -> "RetainedReader":
+        """Return a reader that starts at the oldest retained event."""
 
     async def close(self) -> None: ...
 
 
-class Archive(Inspector, Protocol):
+class BufferAdmin(Inspector, Protocol):
     """Changes are durable when the call returns. All may raise `NotFound` and `Conflict`."""
 
-    async def replay(self, target: str, query: EventQuery, force: bool) -> Replayed:
-        """Rewind each matching job to its first match: that and all its later events are sent."""
+    async def replay(
+        self, target: str, query: EventQuery, force: bool, dry_run: bool = False
+    ) -> Replayed:
+        """Send the matches again, and then every later event that is related to them."""
 
-    async def replay_dead_letters(self, query: DeadLetterQuery, force: bool) -> Replayed:
-        """Rewind each letter's job at its target; letters that are queued again cease to exist."""
+    async def replay_dead_letters(
+        self, query: DeadLetterQuery, force: bool, dry_run: bool = False
+    ) -> Replayed:
+        """Replay each letter at its target; letters that are queued again cease to exist."""
 
     async def purge_dead_letters(self, query: DeadLetterQuery) -> int: ...
 

@@ -1,27 +1,27 @@
 """The part of a partition that is meant for a target."""
 
-from gateway.buffer.kafka.records import Enrolment
+from gateway.buffer.kafka.records import Registration
 
 NO_END = 2**62
 
 
-class Share:
+class OffsetRanges:
     def __init__(self, gaps: list[tuple[int, int]]) -> None:
         self.gaps = gaps
         """Ranges of offsets that are not the target's; they do not overlap."""
 
     @classmethod
-    def while_configured(cls, enrolment: Enrolment, partition: int) -> "Share":
+    def while_configured(cls, registration: Registration, partition: int) -> "OffsetRanges":
         """For the replica that delivers, whose checkpoint already says where to begin."""
-        return cls([(left[partition], back[partition]) for left, back in enrolment.absences])
+        return cls([(left[partition], back[partition]) for left, back in registration.absences])
 
     @classmethod
-    def whole(cls, enrolment: Enrolment, partition: int, configured: bool) -> "Share":
-        share = cls.while_configured(enrolment, partition)
-        share.gaps.append((0, enrolment.starts[partition]))
-        if enrolment.removed_at and not configured:
-            share.gaps.append((enrolment.removed_at[partition], NO_END))
-        return share
+    def whole(cls, registration: Registration, partition: int, configured: bool) -> "OffsetRanges":
+        offsets = cls.while_configured(registration, partition)
+        offsets.gaps.append((0, registration.starts[partition]))
+        if registration.removed_at and not configured:
+            offsets.gaps.append((registration.removed_at[partition], NO_END))
+        return offsets
 
     def __contains__(self, offset: int) -> bool:
         return not self.gaps or not any(first <= offset < stop for first, stop in self.gaps)

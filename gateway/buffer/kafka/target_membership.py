@@ -11,9 +11,9 @@ import structlog
 from msgspec.structs import replace
 
 from gateway.buffer.kafka.checkpoint import Checkpoint
-from gateway.buffer.kafka.cluster import LATEST, Cluster
-from gateway.buffer.kafka.records import Enrolment, Layout, Parked
-from gateway.buffer.kafka.state import State
+from gateway.buffer.kafka.cluster import EARLIEST, LATEST, Cluster
+from gateway.buffer.kafka.records import Layout, Registration, SavedCommits
+from gateway.buffer.kafka.state import StateTopic
 from gateway.buffer.protocol import CannotOpen
 
 log = structlog.get_logger()
@@ -21,77 +21,79 @@ log = structlog.get_logger()
 _MOST_ABSENCES = 16
 
 
-class Roster:
-    def __init__(self, cluster: Cluster, state: State) -> None:
+class TargetMembership:
+    def __init__(self, cluster: Cluster, state: StateTopic) -> None:
         self._cluster = cluster
         self._access = cluster.access
         self._state = state
         self._adopted: set[str] | None = None
-        self._deserted_since: dict[str, float] = {}
+        self._unused_since: dict[str, float] = {}
 
     def agrees_with(self, configured: Collection[str]) -> bool:
         """Whether every event accepted from now on is certain to reach these targets."""
         return self._adopted is not None and self._adopted.issuperset(configured)
 
     async def adopt(self, configured: set[str]) -> None:
-        enrolments = self._state.enrolments
+        registrations = self._state.registrations
         if configured == self._adopted and all(
-            name in enrolments and not enrolments[name].removed_at for name in configured
+            name in registrations and not registrations[name].removed_at for name in configured
         ):
             return
-        await self._lay_out()
-        # The ends are read before the state. So if two replicas both enrol a target, each read its
+        await self._record_layout()
+        # The ends are read before the state. So if two replicas register a target, each read its
         # ends before the other had finished, and neither start is past an event meant for it.
         ends = await self._ends()
         await self._state.sync()
-        enrolments = self._state.enrolments
+        registrations = self._state.registrations
         changes = [
-            await self._admit(name, enrolments.get(name), ends)
+            await self._new_registration(name, registrations.get(name), ends)
             for name in configured
-            if name not in enrolments or enrolments[name].removed_at
+            if name not in registrations or registrations[name].removed_at
         ]
         changes += [
-            replace(enrolment, removed_at=ends)
-            for name, enrolment in enrolments.items()
-            if configured and name not in configured and await self._leaves_now(enrolment)
+            replace(registration, removed_at=ends)
+            for name, registration in registrations.items()
+            if configured and name not in configured and await self._leaves_now(registration)
         ]
         await self._state.put(*changes)
         self._adopted = configured
 
-    async def dismiss_deserted(self, configured: Collection[str]) -> None:
+    async def remove_unused(self, configured: Collection[str]) -> None:
         """Mark as removed the targets whose last replica has gone."""
         if not configured:
             return
-        before, self._deserted_since = self._deserted_since, {}
-        patience = 2 * self._access.settings.session_timeout_seconds
-        for name, enrolment in self._state.enrolments.items():
-            if name in configured or enrolment.removed_at or await self._in_use(name):
+        before, self._unused_since = self._unused_since, {}
+        grace_seconds = 2 * self._access.settings.session_timeout_seconds
+        for name, registration in self._state.registrations.items():
+            if name in configured or registration.removed_at or await self._in_use(name):
                 continue
-            since = self._deserted_since[name] = before.get(name, time.monotonic())
-            if time.monotonic() - since > patience:
-                await self._state.put(replace(enrolment, removed_at=await self._ends()))
+            since = self._unused_since[name] = before.get(name, time.monotonic())
+            if time.monotonic() - since > grace_seconds:
+                await self._state.put(replace(registration, removed_at=await self._ends()))
 
     async def tidy(self) -> None:
-        """Park each group's checkpoints, and delete the rewinds that are complete."""
-        for name in self._state.enrolments:
+        """Save each group's checkpoints, and delete what is of no more use."""
+        starts = await self._cluster.offsets(self._access.events, self._state.partitions, EARLIEST)
+        for name in self._state.registrations:
             target = self._state.targets[name]
             group, partitions = self._access.group(name), range(self._state.partitions)
             commits = await self._cluster.commits(group, partitions)
             checkpoints = {number: Checkpoint.read(each) for number, each in commits.items()}
-            parked = target.parked.commits if target.parked else {}
-            fresh = parked | {n: each.without_jobs().commit() for n, each in checkpoints.items()}
-            if fresh != parked and target.enrolment:
-                await self._state.put(Parked(target=name, commits=fresh))
+            saved = target.saved_commits.commits if target.saved_commits else {}
+            fresh = saved | {n: each.without_jobs().commit() for n, each in checkpoints.items()}
+            if fresh != saved and target.registration:
+                await self._state.put(SavedCommits(target=name, commits=fresh))
             complete = [
                 rewind
                 for number, rewind in target.rewinds.items()
                 if rewind.partition in checkpoints
                 and number <= checkpoints[rewind.partition].rewinds_done
             ]
-            body_keys = [letter.body_key for rewind in complete for letter in rewind.revived]
-            await self._state.delete(complete, body_keys)
+            body_keys = [letter.body_key for rewind in complete for letter in rewind.expired]
+            gone = [fact for at, fact in target.purged.items() if at.offset < starts[at.partition]]
+            await self._state.delete([*complete, *gone], body_keys)
 
-    async def _lay_out(self) -> None:
+    async def _record_layout(self) -> None:
         await self._state.sync()
         present = len(self._cluster.topics.get(self._access.events, ()))
         if not self._state.partitions:
@@ -102,27 +104,29 @@ class Roster:
                 f"{self._state.partitions}: add partitions, or choose another buffer.topic"
             )
 
-    async def _admit(self, name: str, enrolment: Enrolment | None, ends: list[int]) -> Enrolment:
-        if enrolment is None:
-            return Enrolment(target=name, starts=ends)
-        absences = enrolment.absences
+    async def _new_registration(
+        self, name: str, registration: Registration | None, ends: list[int]
+    ) -> Registration:
+        if registration is None:
+            return Registration(target=name, starts=ends)
+        absences = registration.absences
         # A target that some replica had all along was never absent, whatever another one wrote.
         had_it = name in (self._adopted or ()) or await self._in_use(name)
-        if enrolment.removed_at and not had_it:
+        if registration.removed_at and not had_it:
             # Forgetting an old absence only makes the target get more.
-            absences = [*absences, (enrolment.removed_at, ends)][-_MOST_ABSENCES:]
-            if missed := sum(ends) - sum(enrolment.removed_at):
+            absences = [*absences, (registration.removed_at, ends)][-_MOST_ABSENCES:]
+            if missed := sum(ends) - sum(registration.removed_at):
                 log.warning(
                     "a target is back, and gets what came meanwhile only by a replay",
                     target=name,
                     events=missed,
                 )
-        return replace(enrolment, absences=absences, removed_at=None)
+        return replace(registration, absences=absences, removed_at=None)
 
-    async def _leaves_now(self, enrolment: Enrolment) -> bool:
+    async def _leaves_now(self, registration: Registration) -> bool:
         # On a reload, a target that this replica never had may be one that another is adding.
-        ours = self._adopted is None or enrolment.target in self._adopted
-        return ours and not enrolment.removed_at and not await self._in_use(enrolment.target)
+        ours = self._adopted is None or registration.target in self._adopted
+        return ours and not registration.removed_at and not await self._in_use(registration.target)
 
     async def _in_use(self, name: str) -> bool:
         return await self._cluster.has_members(self._access.group(name))

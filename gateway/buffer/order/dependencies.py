@@ -1,0 +1,77 @@
+"""Finds what each pending event must wait for, by remembering who used each key last."""
+
+from collections.abc import Iterable
+
+from gateway.buffer.order.lane import Lane
+from gateway.events.relations import (
+    NO_PARTS,
+    TO_ALL,
+    EventHead,
+    Parts,
+    Relations,
+    Remembered,
+    united,
+)
+
+_Use = tuple[Lane, int]
+
+
+class Dependencies:
+    """Events must be added in the order accepted. Finished ones are forgotten by `prune`."""
+
+    def __init__(self, remembered: Remembered) -> None:
+        self._remembered = remembered
+        self._last: dict[int, _Use] = {}
+        self._sharers: dict[int, dict[Lane, int]] = {}
+        self._last_to_all: _Use | None = None
+        self._runs: dict[str, tuple[_Use, Parts]] = {}
+        self._others = 0
+
+    @property
+    def size(self) -> int:
+        """In units of about a hundred bytes, and never too low."""
+        return len(self._last) + 3 * len(self._sharers) + 2 * len(self._runs) + self._others
+
+    def add(self, lane: Lane, head: EventHead, relations: Relations, lanes: Iterable[Lane]) -> None:
+        """Make the lane's newest event wait for the earlier ones that it is related to."""
+        use = lane, head.position
+        if head.run and relations.inherits is not None:
+            relations = self._inherit(use, head, relations)
+        earlier = [self._last_to_all]
+        if relations.to_all:
+            earlier += ((other, other.tail) for other in lanes)
+            self._last_to_all = use
+        for key in relations.exclusive:
+            earlier.append(self._last.get(key))
+            self._last[key] = use
+            if key in self._sharers:
+                earlier += self._sharers.pop(key).items()
+        for key in relations.shared:
+            earlier.append(self._last.get(key))
+            sharers = self._sharers.setdefault(key, {})
+            self._others += lane not in sharers
+            sharers[lane] = use[1]
+        for other in earlier:
+            if other and other[0] is not lane:
+                self._others += 2 * lane.wait_for(*other)
+
+    def prune(self, lanes: Iterable[Lane]) -> None:
+        self._last = {key: use for key, use in self._last.items() if use[0].owed <= use[1]}
+        self._runs = {key: run for key, run in self._runs.items() if run[0][0].owed <= run[0][1]}
+        self._sharers = {
+            key: pending
+            for key, sharers in self._sharers.items()
+            if (pending := {lane: last for lane, last in sharers.items() if lane.owed <= last})
+        }
+        self._others = sum(map(len, self._sharers.values())) + 2 * sum(x.waits for x in lanes)
+
+    def _inherit(self, use: _Use, head: EventHead, relations: Relations) -> Relations:
+        known = self._runs.get(run := head.run or "")
+        earlier = known[1] if known else self._remembered(head)
+        if earlier is None:
+            return TO_ALL
+        if earlier is NO_PARTS:
+            self._runs[run] = use, relations.parts
+            return relations
+        self._runs[run] = use, united(earlier, relations.parts)
+        return relations.with_earlier(earlier)

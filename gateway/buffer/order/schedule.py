@@ -1,0 +1,207 @@
+"""Which of a target's pending events may be sent now.
+
+Invariants:
+- Events are added in the order accepted, and one is handed out only once the outcome of every
+  earlier related event is written. So what a crash repeats has been followed by nothing related.
+  That matters: Marquez ties a read that comes again to the version that is current by then.
+- Only within one run, or in a job's own order, is it enough that the event before has finished.
+- Jobs whose first event is free take turns.
+- All that is held of a pending event is its position, and what it waits for in other jobs. So a
+  flood costs little, and the events that come after it can be seen.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from itertools import islice
+
+from gateway.buffer.order.dependencies import Dependencies
+from gateway.buffer.order.lane import END, Lane
+from gateway.buffer.protocol import Entry
+from gateway.events.relations import EventHead, Relations, Remembered
+
+MOST_UNITS = 220_000
+"""Of about a hundred bytes each. Beyond this, later events wait unseen until there is room."""
+MOST_ENTRIES = 1024
+MOST_BYTES = 2 * 1024 * 1024
+_UNITS_PER_LANE = 6
+_POSITIONS_PER_UNIT = 16
+_FIRST_PRUNE = 4096
+_LANES_PER_LOAD = 128
+_DEEPEST_LOAD = 128
+
+
+class Schedule:
+    def __init__(self, remembered: Remembered, most_units: int | None = None) -> None:
+        self._most_units = most_units or MOST_UNITS
+        self._remembered = remembered
+        self.out: dict[str, Entry] = {}
+        """By job, what was taken and has not come back."""
+        self._withdrawn = 0
+        self._unwritten: dict[int, Lane | None] = {}
+        """By position, the finished events whose outcomes are not written."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the pending events, which must be added again, those that are out included."""
+        self._lanes: dict[str, Lane] = {}
+        self._turns: OrderedDict[str, Lane] = OrderedDict()
+        self._next_runs: dict[str, Lane] = {}
+        """The lanes whose head is of another run than their unwritten outcomes."""
+        self._relates_runs = False
+        self._unwritten = dict.fromkeys(self._unwritten)
+        self._unplaced = len(self._unwritten)
+        """How many of those are in no lane, so that anything may be related to them."""
+        self._dependencies = Dependencies(self._remembered)
+        self._prune_at = _FIRST_PRUNE
+        self._finished_since_prune = 0
+        self.pending = 0
+        self.entries: dict[int, Entry] = {}
+        """By position, those that are loaded."""
+        self.bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        own = _UNITS_PER_LANE * len(self._lanes) + self.pending // _POSITIONS_PER_UNIT
+        return self._dependencies.size + own >= self._most_units
+
+    @property
+    def has_room_for_entries(self) -> bool:
+        return len(self.entries) < MOST_ENTRIES
+
+    @property
+    def wants_write(self) -> bool:
+        """Whether some events may be waiting only for `written`."""
+        if self._unplaced or self._next_runs:
+            return self.pending > len(self.out)
+        lanes = self._unwritten.values() if self.pending > len(self.out) else ()
+        return any(lane and lane.holds_up_others for lane in lanes)
+
+    def heads(self) -> dict[str, int]:
+        """Return each job's first pending position."""
+        return {job: lane.head for job, lane in self._lanes.items() if lane.head != END}
+
+    def has(self, job: str, position: int) -> bool:
+        lane = self._lanes.get(job)
+        return lane is not None and lane.after(position - 1) == position
+
+    def position_after(self, position: int) -> int | None:
+        """Return the next pending position, whatever it waits for."""
+        later = min((lane.after(position) for lane in self._lanes.values()), default=END)
+        return None if later == END else later
+
+    def add(self, head: EventHead, relations: Relations) -> None:
+        job, position = head.job, head.position
+        if lane := self._lanes.get(job):
+            lane.append(position)
+        else:
+            lane = self._lanes[job] = Lane(job, position)
+        self.pending += 1
+        self._relates_runs |= relations.job is not None
+        self._dependencies.add(lane, head, relations, self._lanes.values())
+        if lane.head == position:
+            is_ready, out = lane.is_ready(), self.out.get(job)
+            if out and not (is_ready and out.position == position):
+                self.withdraw(lambda entry: entry is out)  # since a reset, others come before it
+            if is_ready and (out is None or out.withdrawn):
+                self._turns[job] = lane
+        if self._dependencies.size > self._prune_at:
+            self._prune()
+
+    def hold(self, entry: Entry) -> None:
+        """Keep a pending event's entry at hand, and its body if there is room."""
+        lane = self._lanes.get(entry.job)
+        if lane and lane.head <= entry.position <= lane.tail and entry.position not in self.entries:
+            if self.bytes + len(entry.packed or b"") > MOST_BYTES:
+                entry.packed = None
+            self.entries[entry.position] = entry
+            self.bytes += len(entry.packed or b"")
+
+    def missing(self) -> list[int]:
+        """Return the positions to load, if the next turn is waiting for one."""
+        first = next(iter(self._turns.values()), None)
+        if first is None or first.head in self.entries:
+            return []
+        soon = islice(self._turns.values(), _LANES_PER_LOAD)
+        lanes = [lane for lane in soon if lane.head not in self.entries]
+        share = (MOST_ENTRIES - len(self.entries)) // len(self._turns)
+        depth = max(1, min(_DEEPEST_LOAD, share, MOST_ENTRIES // len(self._lanes)))
+        return [position for lane in lanes for position in lane.first(depth)]
+
+    def take(self) -> Entry | None:
+        """A withdrawn entry's request may be under way, so nothing goes until it is back."""
+        while self._turns and not (self._withdrawn or self._unplaced):
+            lane = next(iter(self._turns.values()))
+            if (entry := self.entries.get(lane.head)) is None:
+                return None
+            del self._turns[lane.job]
+            is_same_run = entry.run is not None and entry.run == lane.last_run
+            if lane.owed == lane.head or is_same_run or not self._relates_runs:
+                self.out[lane.job] = self.entries.pop(lane.head)
+                self.bytes -= len(entry.packed or b"")
+                return entry
+            self._next_runs[lane.job] = lane
+        return None
+
+    def finish(self, entry: Entry) -> bool:
+        """False if it was withdrawn, and its outcome does not count. Else `written` follows."""
+        if not self._come_back(entry):
+            return False
+        lane = self._unwritten[entry.position] = self._lanes.get(entry.job)
+        if lane is None:
+            self._unplaced += 1
+            return True
+        lane.pop(entry.run)
+        self.pending -= 1
+        if lane.head != END and lane.is_ready():
+            self._turns[lane.job] = lane
+        return True
+
+    def written(self, position: int) -> None:
+        """The outcome will outlast this process. Called in the order finished."""
+        if position not in self._unwritten:
+            return
+        if (lane := self._unwritten.pop(position)) is None:
+            self._unplaced -= 1
+            return
+        for each in lane.written(position):
+            if each.is_ready():
+                self._turns[each.job] = each
+        if lane.owed == END:
+            self._lanes.pop(lane.job, None)
+        elif lane.owed == lane.head and lane.job in self._next_runs:
+            self._turns[lane.job] = self._next_runs.pop(lane.job)
+        # A prune takes time in proportion to what is pending, so it waits until it is worth that.
+        self._finished_since_prune += 1
+        if self._finished_since_prune > min(self.pending, self._most_units) // 8 and self.is_full:
+            self._prune()
+
+    def release(self, entry: Entry) -> None:
+        """Put the entry back in its place; its job goes behind the others that wait."""
+        if self._come_back(entry) and (lane := self._lanes.get(entry.job)):
+            self._turns[entry.job] = lane
+            if self.has_room_for_entries:
+                self.hold(entry)
+
+    def withdraw(self, unwanted: Callable[[Entry], bool]) -> None:
+        """Mark entries that are out as not to be sent. Their events are pending after a reset."""
+        for entry in self.out.values():
+            if not entry.withdrawn and unwanted(entry):
+                entry.withdrawn = True
+                self._withdrawn += 1
+
+    def reinstate(self, entry: Entry) -> None:
+        """Undo `withdraw`, if there has been no reset since the entry's event was added."""
+        entry.withdrawn = False
+        self._withdrawn -= 1
+
+    def _come_back(self, entry: Entry) -> bool:
+        if self.out.get(entry.job) is not entry:
+            return False
+        del self.out[entry.job]
+        self._withdrawn -= entry.withdrawn
+        return not entry.withdrawn
+
+    def _prune(self) -> None:
+        self._dependencies.prune(self._lanes.values())
+        self._prune_at = max(_FIRST_PRUNE, 2 * self._dependencies.size)
+        self._finished_since_prune = 0

@@ -1,0 +1,123 @@
+"""The schedule against a plain reading of its rule: nothing waits too little, or too much."""
+
+import random
+
+import pytest
+
+from gateway.buffer.order import schedule as module
+from gateway.buffer.order.schedule import Schedule
+from gateway.buffer.protocol import Entry
+from gateway.events.relations import NO_NAMES, NO_PARTS, TO_ALL, EventHead, Relations
+
+
+def random_relations(chance, job):
+    if chance.random() < 0.01:
+        return TO_ALL
+    tables = frozenset(f"t{chance.randrange(40)}" for _ in range(chance.randrange(3)))
+    parents = frozenset([f"j{chance.randrange(12)}"] if chance.random() < 0.3 else [])
+    return Relations.of(job, (tables, NO_NAMES, parents))
+
+
+def are_related(one, other):
+    (job, ours), (other_job, theirs) = one, other
+    return bool(
+        ours.to_all
+        or theirs.to_all
+        or ours.parts[0] & theirs.parts[0]
+        or job in {other_job, *theirs.parts[2]}
+        or other_job in ours.parts[2]
+    )
+
+
+def add(schedule, position, job, relations):
+    schedule.add(EventHead(position, job, None, None, "", None, b""), relations)
+
+
+def take_all(schedule, pending):
+    """Take what there is, and load entries as a queue would."""
+    while True:
+        if entry := schedule.take():
+            yield entry
+        elif positions := schedule.missing():
+            for position in positions:
+                schedule.hold(Entry(pending[position][0], position, 0, None, "", 0, None, b"x"))
+        else:
+            return
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_exactly_the_events_without_an_earlier_relative_are_handed_out(seed, monkeypatch):
+    monkeypatch.setattr(module, "_FIRST_PRUNE", 16)
+    monkeypatch.setattr(module, "MOST_ENTRIES", 8)
+    monkeypatch.setattr("gateway.buffer.order.lane._COMPACT_AFTER", 2)
+    chance, schedule = random.Random(seed), Schedule(lambda _: NO_PARTS)
+    pending, out, unwritten = {}, {}, []
+    for position in range(1, 400):
+        if chance.random() < 0.55:
+            job = f"j{chance.randrange(12)}"
+            pending[position] = job, random_relations(chance, job)
+            add(schedule, position, *pending[position])
+        elif out:
+            entry = out.pop(chance.choice(list(out)))
+            if chance.random() < 0.2:
+                schedule.release(entry)
+            else:
+                assert schedule.finish(entry)
+                unwritten.append(entry.position)
+        if unwritten and chance.random() < 0.3:
+            for each in unwritten[: chance.randint(1, 4)]:
+                schedule.written(each)
+                unwritten.remove(each)
+                del pending[each]
+        if chance.random() < 0.1 and not unwritten:
+            schedule.reset()
+            for each, event in pending.items():
+                add(schedule, each, *event)
+        out |= {entry.position: entry for entry in take_all(schedule, pending)}
+        assert set(out) == {
+            each
+            for each, event in pending.items()
+            if each not in unwritten
+            and not any(are_related(pending[p], event) for p in pending if p < each)
+        }
+
+
+def test_an_entry_that_is_out_is_withdrawn_when_new_names_put_another_before_it():
+    schedule, pending = Schedule(lambda _: NO_PARTS), {1: ("a",), 2: ("b",)}
+    for position, (job,) in pending.items():
+        add(schedule, position, job, Relations.of(job, NO_PARTS))
+    first, second = take_all(schedule, pending)
+    schedule.release(first)
+    schedule.reset()
+    for position, (job,) in pending.items():
+        add(schedule, position, job, Relations.of(job, (frozenset("t"), NO_NAMES, NO_NAMES)))
+    assert second.withdrawn
+    assert schedule.take() is None
+    assert not schedule.finish(second)
+    assert [entry.position for entry in take_all(schedule, pending)] == [1]
+
+
+def test_only_the_same_run_goes_on_before_an_outcome_is_written():
+    schedule = Schedule(lambda _: NO_PARTS)
+    for position, run in enumerate("rrs"):
+        add(schedule, position, "a", Relations.of("a", NO_PARTS))
+        schedule.hold(Entry("a", position, 0, run, "", 0, None, b"x"))
+    for _ in "rr":
+        assert schedule.finish(schedule.take())
+    assert (schedule.take(), schedule.wants_write) == (None, True)
+    schedule.written(0)
+    assert schedule.take() is None
+
+    schedule.reset()
+    add(schedule, 3, "b", Relations.of("b", NO_PARTS))
+    assert list(take_all(schedule, {3: "b"})) == []
+    schedule.written(1)
+    assert schedule.take().position == 3
+
+
+def test_a_flood_of_a_hundred_thousand_distinct_paths_leaves_room_for_other_jobs():
+    schedule = Schedule(lambda _: NO_PARTS)
+    for position in range(100_000):
+        paths = frozenset([f"in/{position}"]), frozenset([f"out/{position}"]), frozenset(["app"])
+        add(schedule, position, "flood", Relations.of("flood", paths))
+    assert not schedule.is_full
