@@ -47,8 +47,8 @@ def batch_answer(received: int, failures: dict[int, Refusal]) -> web.Response:
                 "non_retriable": failed,
             },
             "failed_events": [
-                {"index": index, "reason": failures[index].detail, "retriable": False}
-                for index in sorted(failures)
+                {"index": index, "reason": each.detail, "retriable": False, "status": each.status}
+                for index, each in sorted(failures.items())
             ],
         }
     )

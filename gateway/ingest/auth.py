@@ -5,13 +5,13 @@ import hmac
 from typing import TYPE_CHECKING
 
 from gateway.config.ingest import ANONYMOUS, Auth
+from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Reason, Refusal
-from gateway.ingest.senders import Sender
 
 if TYPE_CHECKING:
     from gateway.ingest.tokens import TokenChecker
 
-_ANYONE = Sender(ANONYMOUS)
+_ANYONE = Principal(ANONYMOUS)
 
 
 class Authenticator:
@@ -19,14 +19,16 @@ class Authenticator:
         """What `previous` fetched is kept, so that a reload cannot expose a JWKS outage."""
         self._auth = auth
         self._is_open = auth.is_unset
-        self._keys = [(key.digest, Sender(key.name, key.job_namespaces)) for key in auth.api_keys]
+        self._keys = [
+            (key.digest, Principal(key.name, key.job_namespaces)) for key in auth.api_keys
+        ]
         self._tokens: TokenChecker | None = None
         if auth.jwt:
             from gateway.ingest import tokens
 
             self._tokens = tokens.TokenChecker(auth.jwt, previous._tokens if previous else None)
 
-    async def identify(self, header: str | None) -> Sender:
+    async def identify(self, header: str | None) -> Principal:
         """Raises `Refusal`."""
         if self._is_open or (not header and self._auth.allow_anonymous):
             return _ANYONE
@@ -38,7 +40,9 @@ class Authenticator:
         token = credentials.strip().encode(errors="surrogateescape")
         digest = hashlib.sha256(token).digest()
         # Hashes have one length and every key is compared, so the time taken tells nothing.
-        matches = [sender for known, sender in self._keys if hmac.compare_digest(known, digest)]
+        matches = [
+            principal for known, principal in self._keys if hmac.compare_digest(known, digest)
+        ]
         if matches:
             return matches[0]
         if self._tokens and token.count(b".") == 2:

@@ -8,19 +8,23 @@ from aiohttp import HttpVersion11, hdrs, web
 from aiohttp.http import HttpProcessingError
 
 from gateway.config.ingest import Server
-from gateway.ingest.budget import Claim
+from gateway.ingest.in_flight import Reservation
 from gateway.ingest.inflating import declared_size, inflate
 from gateway.ingest.large import LargeBodies
-from gateway.ingest.records import Envelope, Harvest, RecordMaker, too_large
+from gateway.ingest.records import IngestResult, RecordMaker, RequestInfo, too_large
 from gateway.ingest.refusal import Reason, Refusal
 from gateway.workers import LARGE_EVENT_BYTES
 
 _SMALLEST_CHUNK = 4096
 
 
-async def harvest_body(
-    request: web.Request, envelope: Envelope, maker: RecordMaker, claim: Claim, large: LargeBodies
-) -> Harvest:
+async def ingest_body(
+    request: web.Request,
+    info: RequestInfo,
+    maker: RecordMaker,
+    reservation: Reservation,
+    large: LargeBodies,
+) -> IngestResult:
     began = time.monotonic()
     limit = maker.settings.server.max_body_bytes
     declared = request.content_length or 0
@@ -28,35 +32,37 @@ async def harvest_body(
         raise too_large(limit)
     # A small body is charged as it arrives, so that idle connections hold nothing.
     if declared > LARGE_EVENT_BYTES:
-        await large.wait_for_room(declared, claim)
-    chunks, size = await _read(request, maker.settings.server, claim)
+        await large.wait_for_room(declared, reservation)
+    chunks, size = await _read(request, maker.settings.server, reservation)
     if size <= LARGE_EVENT_BYTES:
         wire = b"".join(chunks)
-        body = inflate(wire, min(limit, LARGE_EVENT_BYTES)) if envelope.is_gzip else wire
+        body = inflate(wire, min(limit, LARGE_EVENT_BYTES)) if info.is_gzip else wire
         if body is not None:
-            claim.grow_to(len(body))
-            return maker.make(body, envelope)
+            reservation.grow_to(len(body))
+            return maker.make(body, info)
         if limit <= LARGE_EVENT_BYTES:
             raise too_large(limit, " once inflated")
         size = LARGE_EVENT_BYTES + 1
-        claim.grow_to(size)
-    if envelope.is_gzip:
+        reservation.grow_to(size)
+    if info.is_gzip:
         size = max(size, min(declared_size(chunks[-1]), limit))
-    return await large.make(chunks, size, envelope, maker.settings, began)
+    return await large.make(chunks, size, info, maker.settings, began)
 
 
-async def _read(request: web.Request, server: Server, claim: Claim) -> tuple[deque[bytes], int]:
+async def _read(
+    request: web.Request, server: Server, reservation: Reservation
+) -> tuple[deque[bytes], int]:
     chunks: deque[bytes] = deque()
     size = 0
     content = request.content
     try:
         if content.is_eof():  # it came with its headers, as most do
             chunks.append(content.read_nowait())
-            return chunks, _charge(len(chunks[0]), server, claim)
+            return chunks, _charge(len(chunks[0]), server, reservation)
         async with asyncio.timeout(server.body_timeout_seconds):
             await _invite_body(request)
             while chunk := await content.readany():
-                size = _charge(size + len(chunk), server, claim)
+                size = _charge(size + len(chunk), server, reservation)
                 # A body that trickles in must not cost an object for each byte.
                 if chunks and len(chunks[-1]) < _SMALLEST_CHUNK:
                     chunk = chunks.pop() + chunk
@@ -72,10 +78,10 @@ async def _read(request: web.Request, server: Server, claim: Claim) -> tuple[deq
     return chunks, size
 
 
-def _charge(size: int, server: Server, claim: Claim) -> int:
+def _charge(size: int, server: Server, reservation: Reservation) -> int:
     if size > server.max_body_bytes:
         raise too_large(server.max_body_bytes)
-    claim.grow_to(size)
+    reservation.grow_to(size)
     return size
 
 

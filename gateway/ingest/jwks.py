@@ -18,6 +18,8 @@ from gateway.outbound.client import Client, NoAnswer
 _FETCH_SECONDS = 2.5
 _PAUSE_SECONDS = 3.0
 _MAX_BYTES = 1024 * 1024
+# The Kubernetes API server serves only the first, and most other providers only the second.
+_HEADERS = {"Accept": "application/jwk-set+json, application/json"}
 
 log = structlog.get_logger()
 
@@ -32,7 +34,7 @@ class KeysUnknown(Exception):
     """Whether the provider has such a key cannot be told now."""
 
 
-class _Document(msgspec.Struct):
+class _KeySetJson(msgspec.Struct):
     keys: list[dict[str, Any]]
 
 
@@ -92,16 +94,22 @@ class KeySet:
             self._fetching = None
 
     async def _download(self) -> bytes:
-        url = self._config.jwks_url
-        remote = Remote(url=url, tls=self._config.tls, timeout_seconds=_FETCH_SECONDS)
+        config = self._config
+        remote = Remote(
+            url=config.jwks_url,
+            auth=config.auth,
+            tls=config.tls,
+            proxy=config.proxy,
+            timeout_seconds=_FETCH_SECONDS,
+        )
         # Made afresh to see renewed TLS files, and in a thread since reading them is slow.
         client = await asyncio.to_thread(Client, remote, 1)
         try:
-            reply = await client.request(
-                "GET", url, headers={"Accept": "application/json"}, max_bytes=_MAX_BYTES
-            )
+            reply = await client.request("GET", remote.url, headers=_HEADERS, max_bytes=_MAX_BYTES)
         finally:
             await client.close()
+        if reply.status in (401, 403):
+            raise ValueError(f"it answered {reply.status}; auth.jwt.auth gives it a bearer token")
         if reply.status != 200:
             raise ValueError(f"it answered {reply.status}")
         return reply.body
@@ -109,7 +117,7 @@ class KeySet:
 
 def _signing_keys(body: bytes) -> list[PublicKey]:
     try:
-        document = msgspec.json.decode(body, type=_Document)
+        document = msgspec.json.decode(body, type=_KeySetJson)
     except (ValueError, RecursionError):
         raise ValueError('its answer is no JWKS, which is a JSON object with "keys"') from None
     keys = []

@@ -6,9 +6,9 @@ import time
 from collections import deque
 from functools import lru_cache
 
-from gateway.ingest.budget import Claim
+from gateway.ingest.in_flight import Reservation
 from gateway.ingest.inflating import inflate
-from gateway.ingest.records import Envelope, Harvest, RecordMaker, Settings, too_large
+from gateway.ingest.records import IngestResult, IngestSettings, RecordMaker, RequestInfo, too_large
 from gateway.ingest.refusal import Reason, Refusal
 from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
 
@@ -16,7 +16,7 @@ from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
 _ANSWER_SECONDS = 3.5
 _LONGEST_WAIT_SECONDS = 2.0
 _POLL_SECONDS = 0.1
-# Each holds a socket's read buffer, which no budget counts.
+# Each holds a socket's read buffer, which no limit counts.
 _MOST_WAITING = 64
 _FIRST_SECONDS_PER_BYTE = 40e-9
 # Pickling holds the interpreter lock, so a body crosses in pieces.
@@ -33,8 +33,8 @@ class LargeBodies:
         self._waiting_for_room = 0
         self._seconds_per_byte = _FIRST_SECONDS_PER_BYTE
 
-    async def wait_for_room(self, size: int, claim: Claim) -> None:
-        """Claim a body's bytes before reading any, or refuse it after a short, uneven wait.
+    async def wait_for_room(self, size: int, reservation: Reservation) -> None:
+        """Reserve a body's bytes before reading any, or refuse it after a short, uneven wait.
 
         A refused body is still read, so that its sender sees the answer. Without the wait, a crowd
         that retries every second would take the processor from the events that are let in.
@@ -45,7 +45,7 @@ class LargeBodies:
             while True:
                 try:
                     self._check_time(size)
-                    claim.grow_to(size)
+                    reservation.grow_to(size)
                     return
                 except Refusal:
                     if time.monotonic() >= deadline or self._waiting_for_room > _MOST_WAITING:
@@ -60,15 +60,20 @@ class LargeBodies:
             raise _busy()
 
     async def make(
-        self, chunks: deque[bytes], size: int, envelope: Envelope, settings: Settings, began: float
-    ) -> Harvest:
+        self,
+        chunks: deque[bytes],
+        size: int,
+        info: RequestInfo,
+        settings: IngestSettings,
+        began: float,
+    ) -> IngestResult:
         """Consume the chunks. `size` is the inflated size expected; `began` is monotonic."""
         self._check_time(size)
         self._waiting_bytes += size
         try:
             await self._take_turn(began + _ANSWER_SECONDS - size * self._seconds_per_byte)
             try:
-                return await self._work(chunks, envelope, settings)
+                return await self._work(chunks, info, settings)
             finally:
                 self._turn.release()
         except WorkerDied as error:
@@ -87,14 +92,16 @@ class LargeBodies:
         except TimeoutError:
             raise _busy() from None
 
-    async def _work(self, chunks: deque[bytes], envelope: Envelope, settings: Settings) -> Harvest:
+    async def _work(
+        self, chunks: deque[bytes], info: RequestInfo, settings: IngestSettings
+    ) -> IngestResult:
         sent = 0
         while len(piece := _next_piece(chunks)) and chunks:
             await self._worker.run(_collect, sent, piece)
             sent += len(piece)
-        harvest, seconds_per_byte = await self._worker.run(_finish, sent, piece, envelope, settings)
+        result, seconds_per_byte = await self._worker.run(_finish, sent, piece, info, settings)
         self._seconds_per_byte += (seconds_per_byte - self._seconds_per_byte) / 4
-        return harvest
+        return result
 
 
 def _busy() -> Refusal:
@@ -124,18 +131,18 @@ def _collect(offset: int, piece: bytes) -> None:
 
 
 def _finish(
-    offset: int, piece: bytes, envelope: Envelope, settings: Settings
-) -> tuple[Harvest, float]:
+    offset: int, piece: bytes, info: RequestInfo, settings: IngestSettings
+) -> tuple[IngestResult, float]:
     """Return the records, and the seconds that each byte took."""
     maker = _maker(settings)
     began = time.monotonic()
     _collect(offset, piece)
     body = bytes(_collected)
     _collected.clear()
-    if envelope.is_gzip:
+    if info.is_gzip:
         limit = settings.server.max_body_bytes
         if (inflated := inflate(body, limit)) is None:
             raise too_large(limit, " once inflated")
         body = inflated
-    harvest = maker.make(body, envelope)
-    return harvest, (time.monotonic() - began) / max(len(body), LARGE_EVENT_BYTES)
+    result = maker.make(body, info)
+    return result, (time.monotonic() - began) / max(len(body), LARGE_EVENT_BYTES)

@@ -27,5 +27,6 @@ class Redaction(StrEnum):
     LITERAL = "literal"
     AUTHORIZATION = "authorization"
     PRIVATE_KEY = "private_key"
+    TOKEN = "token"
     SECRET_KEY = "secret_key"
     PATTERN = "pattern"

@@ -9,28 +9,30 @@ from gateway.buffer.protocol import Record
 from gateway.config.ingest import Ingest, Redact, Server
 from gateway.events.codec import encode
 from gateway.events.packing import pack
-from gateway.ingest.intake import Admitted, Intake
-from gateway.ingest.parsing import split_batch
+from gateway.ingest.batches import split_batch
+from gateway.ingest.cleaning import CleanEvent, EventCleaner
+from gateway.ingest.origins import job_in
+from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Reason, Refusal
-from gateway.ingest.senders import Sender
 
 
-class Settings(Struct, frozen=True):
+class IngestSettings(Struct, frozen=True):
     server: Server
     ingest: Ingest
     redact: Redact
 
 
-class Envelope(Struct, frozen=True, gc=False):
+class RequestInfo(Struct, frozen=True, gc=False):
     """What the route and the headers say about a body."""
 
-    sender: Sender
+    principal: Principal
     replay: str | None
     is_batch: bool
     is_gzip: bool
+    targets: tuple[str, ...] | None = None
 
 
-class Harvest(Struct, gc=False):
+class IngestResult(Struct, gc=False):
     results: list[Record | Refusal]
     """One for each event, in order."""
     repairs: Counter[str]
@@ -44,49 +46,59 @@ def too_large(limit: int, state: str = "") -> Refusal:
 
 
 class RecordMaker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: IngestSettings) -> None:
         self.settings = settings
-        self.intake = Intake(settings.ingest, settings.redact)
-
-    def make(self, body: bytes, envelope: Envelope) -> Harvest:
-        """Take an inflated body. Raises `Refusal`, except for a single event of a batch."""
-        if not envelope.is_batch:
-            admitted = self.intake.admit(body)
-            record = self._record(admitted, envelope)
-            return Harvest([record], admitted.repairs, admitted.redactions)
-        harvest = Harvest([], Counter(), Counter())
-        limit = self.settings.server.max_batch_events
-        for item in split_batch(body, limit, harvest.repairs, strict=self.intake.strict):
-            try:
-                admitted = self.intake.admit(item)
-                harvest.results.append(self._record(admitted, envelope))
-            except Refusal as refusal:
-                # The original's traceback would keep the decoded event alive.
-                harvest.results.append(Refusal(refusal.reason, refusal.detail))
-            else:
-                harvest.repairs.update(admitted.repairs)
-                harvest.redactions.update(admitted.redactions)
-        return harvest
-
-    def _record(self, admitted: Admitted, envelope: Envelope) -> Record:
-        sender = envelope.sender
-        if not sender.may_report(admitted.job_namespace):
-            raise self._forbidden(sender, admitted.job_namespace)
-        # The digest is stored, so it covers the redacted body: no password can be guessed from it.
-        digest = hashlib.sha256(encode((sender.key_name, sender.subject, envelope.replay)))
-        digest.update(admitted.body)
-        return Record(
-            summary=admitted.summary,
-            packed=pack(admitted.body),
-            size=len(admitted.body),
-            key_name=sender.key_name,
-            digest=digest.digest()[:16],
-            replay=envelope.replay,
+        self.cleaner = EventCleaner(
+            settings.ingest, settings.redact, settings.server.max_event_datasets
         )
 
-    def _forbidden(self, sender: Sender, job_namespace: str | None) -> Refusal:
+    def make(self, body: bytes, info: RequestInfo) -> IngestResult:
+        """Take an inflated body. Raises `Refusal`, except for a single event of a batch."""
+        if not info.is_batch:
+            try:
+                cleaned = self.cleaner.clean(body)
+                record = self._record(cleaned, info)
+            except Refusal as refusal:
+                refusal.job = job_in(body, self.cleaner.scrub)
+                raise
+            return IngestResult([record], cleaned.repairs, cleaned.redactions)
+        result = IngestResult([], Counter(), Counter())
+        limit = self.settings.server.max_batch_events
+        for item in split_batch(body, limit, result.repairs, strict=self.cleaner.strict):
+            try:
+                cleaned = self.cleaner.clean(item)
+                result.results.append(self._record(cleaned, info))
+            except Refusal as refusal:
+                job = job_in(item, self.cleaner.scrub)
+                # The original's traceback would keep the decoded event alive.
+                result.results.append(Refusal(refusal.reason, refusal.detail, job))
+            else:
+                result.repairs.update(cleaned.repairs)
+                result.redactions.update(cleaned.redactions)
+        return result
+
+    def _record(self, cleaned: CleanEvent, info: RequestInfo) -> Record:
+        principal = info.principal
+        if not principal.may_report(cleaned.job_namespace):
+            raise self._forbidden(principal, cleaned.job_namespace)
+        # The digest is stored, so it covers the redacted body: no password can be guessed from it.
+        sending = principal.key_name, principal.subject, info.replay, *(info.targets or ())
+        digest = hashlib.sha256(encode(sending))
+        digest.update(cleaned.body)
+        return Record(
+            summary=cleaned.summary,
+            packed=pack(cleaned.body),
+            size=len(cleaned.body),
+            key_name=principal.key_name,
+            digest=digest.digest()[:16],
+            replay=info.replay,
+            footprint=cleaned.footprint,
+            targets=info.targets,
+        )
+
+    def _forbidden(self, principal: Principal, job_namespace: str | None) -> Refusal:
         if job_namespace is None:
             problem = 'may not send a DatasetEvent, which needs job_namespaces: ["*"]'
         else:
-            problem = f"may not report on job.namespace '{self.intake.scrub(job_namespace)}'"
-        return Refusal(Reason.FORBIDDEN, f"the key '{sender.key_name}' {problem}")
+            problem = f"may not report on job.namespace '{self.cleaner.scrub(job_namespace)}'"
+        return Refusal(Reason.FORBIDDEN, f"the key '{principal.key_name}' {problem}")

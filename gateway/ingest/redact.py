@@ -9,15 +9,35 @@ from gateway.events.model import Event
 from gateway.ingest.reasons import Redaction
 from gateway.ingest.secret_names import SecretNames
 from gateway.ingest.secret_text import MARK, SecretText, is_harmless
+from gateway.ingest.secret_values import TextKind
 
 # Under such a key, names are those of columns: {"columnMetrics": {"password": ...}}.
-_OF_COLUMNS = re.compile(r"(?i)column|field|metric|schema")
+_OF_COLUMNS = re.compile(r"(?i)column(?!ar)")
+# Under these they may be, as in {"schema": {"password": "string"}}, so the value decides.
+_MAYBE_OF_COLUMNS = re.compile(r"(?i)field|metric|schema|type")
+_DATA_TYPE = re.compile(
+    r"(?i)(?:str(?:ing)?|text|n?(?:var)?char2?|character varying|(?:var)?binary|bytes|bytea|uuid"
+    r"|(?:big|small|tiny)?int(?:eger|32|64)?|long|float|double|decimal|numeric|number|bool(?:ean)?"
+    r"|date|timestamp|object)(?:type)?(?:\([\d, ]*\))?"
+)
 # Only under such a key can a number be a password rather than a count.
-_OF_SETTINGS = re.compile(r"(?i)propert|conf|option|arg|env|param|setting|connection")
+_OF_SETTINGS = re.compile(r"(?i)propert|conf|option|arg|env|param|setting|connection|crypt")
 # An operator's pattern for digits or hex must not make these unreadable to backends.
 _FORMATTED = frozenset({"eventTime", "eventType", "runId", "schemaURL", "_schemaURL"})
-_NEEDED_BY_EVERY_RULE = re.compile(r"""[=@'"$>\s]|\.eyJ""")
+_NEEDED_BY_EVERY_RULE = re.compile(r"""[=@'"$>%\s]|:(?!//)|\.eyJ|[\w-]{20}|hooks\.slack""")
+_KIND_BY_KEY = {
+    "query": TextKind.SQL,
+    "sql": TextKind.SQL,
+    "field": TextKind.EXPRESSION,
+    "column": TextKind.EXPRESSION,
+    "transformationDescription": TextKind.EXPRESSION,
+}
+_KIND_BY_PARENT_AND_KEY = {
+    ("fields", "name"): TextKind.EXPRESSION,
+    ("transformations", "description"): TextKind.EXPRESSION,
+}
 _WHOLE_TEXT_ANCHOR = re.compile(r"\\[Az]|\(\?[a-zA-Z]*-")
+_CURL_FLAGS = ("-u", "--user", "-U", "--proxy-user", "-H", "--header")
 _LONGEST_SHOWN = 200
 
 
@@ -47,31 +67,36 @@ class Redactor:
         printable = "".join(c if c.isprintable() else "?" for c in text[: 16 * _LONGEST_SHOWN])
         return self._text.redact(printable, Counter())[:_LONGEST_SHOWN]
 
-    def _value(self, value: Any, key: str, counts: Counter[str]) -> Any:
+    def _value(self, value: Any, key: str, counts: Counter[str], kind: TextKind) -> Any:
         if isinstance(value, str):
-            return self._string(value, counts, with_patterns=key not in _FORMATTED)
+            return self._string(value, counts, kind, with_patterns=key not in _FORMATTED)
         if isinstance(value, dict):
             self._object(value, key, counts)
         elif isinstance(value, list):
             self._array(value, key, counts)
         return value
 
-    def _string(self, text: str, counts: Counter[str], *, with_patterns: bool = True) -> str:
+    def _string(
+        self, text: str, counts: Counter[str], kind: TextKind, *, with_patterns: bool = True
+    ) -> str:
         if self._has_patterns or _NEEDED_BY_EVERY_RULE.search(text):
-            return self._text.redact(text, counts, with_patterns=with_patterns)
+            return self._text.redact(text, counts, kind, with_patterns=with_patterns)
         return text
 
     def _object(self, members: dict[str, Any], parent: str, counts: Counter[str]) -> None:
         if "value" in members:
             self._named_value(members, parent, counts)
         renamed = {}
+        are_columns = parent == "fields" or _OF_COLUMNS.search(parent)
+        kind_of_keys = TextKind.EXPRESSION if are_columns else TextKind.ANY
         for key, value in members.items():
             if key not in EVENT_FIELDS:
-                if self._is_secret(key, parent):
+                if self._is_secret(key, value, parent):
                     value = self._hide(value, key, parent, counts)
-                if (shown := self._string(key, counts)) is not key:
+                value = self._connection(value, key, counts)
+                if (shown := self._string(key, counts, kind_of_keys)) is not key:
                     renamed[key] = shown
-            members[key] = self._value(value, key, counts)
+            members[key] = self._value(value, key, counts, _kind(members, key, parent))
         for number, (key, shown) in enumerate(renamed.items()):
             value = members.pop(key)
             members[f"{shown}~{number}" if shown in members else shown] = value
@@ -79,23 +104,37 @@ class Redactor:
     def _named_value(self, members: dict[str, Any], parent: str, counts: Counter[str]) -> None:
         """Environment variables and tags come as {"name": ..., "value": ...}."""
         for name in (members.get("name"), members.get("key")):
-            if isinstance(name, str) and self._is_secret(name, parent):
-                members["value"] = self._hide(members["value"], name, parent, counts)
+            if isinstance(name, str):
+                if self._is_secret(name, members["value"], parent):
+                    members["value"] = self._hide(members["value"], name, parent, counts)
+                members["value"] = self._connection(members["value"], name, counts)
+
+    def _connection(self, value: Any, name: str, counts: Counter[str]) -> Any:
+        """Only its name tells that a variable's type://login:password is no host and port."""
+        if name.startswith("AIRFLOW_CONN_") and isinstance(value, str):
+            return self._as_if_after("AIRFLOW_CONN_X=", value, counts)
+        return value
+
+    def _as_if_after(self, opening: str, text: str, counts: Counter[str]) -> str:
+        return self._text.redact(opening + text, counts, with_patterns=False)[len(opening) :]
 
     def _array(self, items: list[Any], parent: str, counts: Counter[str]) -> None:
         flag = None
+        is_curl = bool(items) and isinstance(items[0], str) and items[0].endswith("curl")
         for index, item in enumerate(items):
             is_flag = isinstance(item, str) and item.startswith("-")
             if flag and isinstance(item, str) and not item.startswith("--"):
                 item = self._hide(item, flag, parent, counts)
+            if is_curl and isinstance(item, str) and index and items[index - 1] in _CURL_FLAGS:
+                item = self._as_if_after(f"curl {items[index - 1]} '", item, counts)
             flag = item if is_flag and "=" not in item and self._is_flag_secret(item) else None
-            items[index] = self._value(item, parent, counts)
+            items[index] = self._value(item, parent, counts, _KIND_BY_KEY.get(parent, TextKind.ANY))
 
     def _is_flag_secret(self, flag: str) -> bool:
         return " " not in flag and self._names.is_secret(flag.lstrip("-"))
 
-    def _is_secret(self, name: str, parent: str) -> bool:
-        return self._names.is_secret(name) and not _OF_COLUMNS.search(parent)
+    def _is_secret(self, name: str, value: Any, parent: str) -> bool:
+        return self._names.is_secret(name) and not _is_about_a_column(value, parent)
 
     def _hide(self, value: Any, name: str, parent: str, counts: Counter[str]) -> Any:
         """Return what stands in for the value of a secret name.
@@ -119,6 +158,23 @@ class Redactor:
             return value
         counts[Redaction.SECRET_KEY] += 1
         return MARK
+
+
+def _kind(members: dict[str, Any], key: str, parent: str) -> TextKind:
+    """Each reference to a dataset or a column has the same kind, so they still agree afterwards."""
+    if key == "name" and "namespace" in members:
+        return TextKind.NAME
+    return _KIND_BY_KEY.get(key) or _KIND_BY_PARENT_AND_KEY.get((parent, key), TextKind.ANY)
+
+
+def _is_about_a_column(value: Any, parent: str) -> bool:
+    if _OF_COLUMNS.search(parent) and not _OF_SETTINGS.search(parent):
+        return True
+    if not _MAYBE_OF_COLUMNS.search(parent):
+        return False
+    if isinstance(value, str):
+        return _DATA_TYPE.fullmatch(value) is not None
+    return isinstance(value, dict) and "value" not in value
 
 
 def _structure_hint(name: str) -> str:

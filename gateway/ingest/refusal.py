@@ -19,6 +19,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     UNSUPPORTED_MEDIA = "unsupported_media"
     OVERLOADED = "overloaded"
+    RATE_LIMITED = "rate_limited"
     BUFFER_FULL = "buffer_full"
     BUFFER_UNAVAILABLE = "buffer_unavailable"
     JWKS_UNAVAILABLE = "jwks_unavailable"
@@ -40,6 +41,7 @@ _STATUSES = {
     Reason.TOO_LARGE: 413,
     Reason.UNSUPPORTED_MEDIA: 415,
     Reason.OVERLOADED: 503,
+    Reason.RATE_LIMITED: 503,
     Reason.BUFFER_FULL: 503,
     Reason.BUFFER_UNAVAILABLE: 503,
     Reason.JWKS_UNAVAILABLE: 503,
@@ -50,10 +52,12 @@ _STATUSES = {
 class Refusal(Exception):
     """`detail` is logged and shown: it names fields and limits, and quotes nothing unredacted."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, reason: Reason, detail: str, job: str | None = None) -> None:
         super().__init__(reason, detail)
         self.reason = reason
         self.detail = detail
+        self.job = job
+        """The name of the event's job, fit to show, where it is known."""
         self.status = _STATUSES[reason]
 
     def __str__(self) -> str:
@@ -67,3 +71,6 @@ class RefusalNote(Struct, frozen=True):
     status: int
     reason: str
     detail: str
+    sender: str | None = None
+    """The peer's address and its User-Agent."""
+    job: str | None = None

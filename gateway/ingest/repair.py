@@ -12,8 +12,8 @@ from datetime import tzinfo
 from typing import Any
 from urllib.parse import quote
 
-from gateway.events.codec import encode
 from gateway.events.model import Event, kind_of
+from gateway.events.run_ids import derived_run_id
 from gateway.ingest.reasons import Repair
 from gateway.ingest.refusal import Reason, Refusal
 from gateway.ingest.times import is_rfc3339, respell
@@ -26,8 +26,6 @@ _EVENT_TYPES = ("START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER")
 _FACET_MAPS = ("facets", "inputFacets", "outputFacets")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _RESPELLED_UUID = re.compile(r"(?:urn:uuid:|\{)?((?:[0-9a-f]{4}-?){8})\}?")
-# Backends know runs by the ids derived from this, so it must never change.
-_RUN_IDS = uuid.UUID("6f1c0b0e-52d5-4f0b-9a57-3c8e1d7b4a92")
 _NOT_IN_URI = re.compile(r'[\x00-\x20"<>\\^`{|}\x7f]')
 _SHORT_URI = 256
 _MOST_MENDED_FACETS = 100_000
@@ -157,12 +155,11 @@ class _Repairer:
         if not isinstance(run_id, str) or _UUID.fullmatch(run_id) or not run_id.strip():
             return
         if respelled := _RESPELLED_UUID.fullmatch(run_id.strip().lower()):
-            mended = uuid.UUID(respelled[1])
+            mended = str(uuid.UUID(respelled[1]))
         else:
             job = holder.get("job")
-            name = encode([_member(job, "namespace"), _member(job, "name"), run_id])
-            mended = uuid.uuid5(_RUN_IDS, name.decode())
-        holder["run"]["runId"] = str(mended)
+            mended = derived_run_id(_member(job, "namespace"), _member(job, "name"), run_id)
+        holder["run"]["runId"] = mended
         self._repairs[Repair.RUN_ID] += 1
 
     def _datasets(self, side: str) -> None:

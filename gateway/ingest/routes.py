@@ -3,26 +3,27 @@
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 
 import structlog
 from aiohttp import hdrs, web
 from prometheus_client import CollectorRegistry
 
-from gateway.buffer.protocol import Buffer, Full, Receipt, Record, TooLarge, Unavailable
-from gateway.config.ingest import ANONYMOUS, JWT, Auth, require_auth_off_loopback
-from gateway.config.root import Config
+from gateway.buffer.protocol import EventSink, Full, Receipt, Record, TooLarge, Unavailable
+from gateway.config.ingest import Auth, require_auth_off_loopback
 from gateway.ingest.answers import answer, batch_answer, refusal_answer
 from gateway.ingest.auth import Authenticator
-from gateway.ingest.bodies import harvest_body
-from gateway.ingest.budget import Budget, Claim
-from gateway.ingest.headers import BATCH_PATH, read_envelope, says_json
+from gateway.ingest.bodies import ingest_body
+from gateway.ingest.headers import BATCH_PATH, read_request_info, says_json
+from gateway.ingest.in_flight import InFlightBytes, Reservation
 from gateway.ingest.large import LargeBodies
-from gateway.ingest.ledger import Ledger
+from gateway.ingest.metrics import IngestMetrics
+from gateway.ingest.origins import UnreadBodies, describe_sender
+from gateway.ingest.principal import Principal
+from gateway.ingest.rate_limits import RateLimits
 from gateway.ingest.reasons import Repair
-from gateway.ingest.records import Harvest, RecordMaker, Settings
+from gateway.ingest.records import IngestResult, IngestSettings, RecordMaker, RequestInfo
 from gateway.ingest.refusal import Reason, Refusal, RefusalNote
-from gateway.ingest.senders import Sender
+from gateway.settings.root import Config
 
 EVENT_PATHS = ("/api/v1/lineage", "/api/lineage", "/openapi/openlineage/api/v1/lineage", "/")
 
@@ -30,22 +31,19 @@ log = structlog.get_logger()
 
 
 class Receiver:
-    _maker: RecordMaker
+    """`maker`, `large` and `metrics` serve the receivers of Kafka topics too."""
 
-    def __init__(
-        self,
-        config: Config,
-        buffer: Buffer,
-        registry: CollectorRegistry,
-        right_of_way: AbstractContextManager[None],
-    ) -> None:
-        """`right_of_way` is held by each request while it waits for the buffer."""
+    maker: RecordMaker
+    _targets: frozenset[str]
+
+    def __init__(self, config: Config, buffer: EventSink, registry: CollectorRegistry) -> None:
         self._buffer = buffer
-        self._right_of_way = right_of_way
         self._listener = config.server
-        self._budget = Budget(config.server.in_flight_limit)
-        self._ledger = Ledger(registry, self._budget)
-        self._large = LargeBodies()
+        self._in_flight = InFlightBytes(config.server.in_flight_limit)
+        self.metrics = IngestMetrics(registry, self._in_flight)
+        self.large = LargeBodies()
+        self._rates = RateLimits()
+        self._unread = UnreadBodies()
         self._authenticator = Authenticator(Auth())
         self.prepare(config)()
 
@@ -60,65 +58,74 @@ class Receiver:
         # The address in use, which a reload cannot change, decides whether auth may be dropped.
         require_auth_off_loopback(self._listener, config.auth)
         authenticator = Authenticator(config.auth, self._authenticator)
-        maker = RecordMaker(Settings(config.server, config.ingest, config.redact))
+        maker = RecordMaker(IngestSettings(config.server, config.ingest, config.redact))
 
         def switch() -> None:
-            self._ledger.add_keys(_key_names(config.auth))
+            self.metrics.set_keys(config.key_names())
+            self._rates.configure(config.auth.api_keys)
             self._authenticator = authenticator
-            self._maker = maker
-            self._budget.limit = config.server.in_flight_limit
+            self.maker = maker
+            self._targets = frozenset(config.targets)
+            self._in_flight.limit = config.server.in_flight_limit
 
         return switch
 
-    @property
-    def has_large_bodies(self) -> bool:
-        return self._budget.held_by_large > 0
-
     def refusals(self) -> list[RefusalNote]:
         """The last refusals, newest first."""
-        return self._ledger.refusals()
+        return self.metrics.refusals()
 
     async def close(self) -> None:
-        self._large.close()
+        self.large.close()
         await self._authenticator.close()
 
     async def _receive(self, request: web.Request) -> web.Response:
         began = time.monotonic()
-        sender = None
+        principal = None
         try:
-            sender = await self._authenticator.identify(request.headers.get(hdrs.AUTHORIZATION))
-            with Claim(self._budget) as claim:
-                response = await self._accept(request, sender, claim)
+            principal = await self._authenticator.identify(request.headers.get(hdrs.AUTHORIZATION))
+            self._rates.take(principal.key_name, 0)  # spares reading what would be refused
+            with Reservation(self._in_flight) as reservation:
+                response = await self._accept(request, principal, reservation)
         except Exception as error:
-            refusal = _as_refusal(error)
-            # The frames hold the body, in a cycle that only a much later collection would free.
-            traceback.clear_frames(error.__traceback__)
-            error.__traceback__ = None
-            self._ledger.refused(refusal, sender.key_name if sender else None)
+            refusal = as_refusal(error)
+            # Each leads to frames that hold the body and, by their callers, to this frame: a cycle
+            # that only a much later collection would free.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
+            await self._note(request, refusal, principal.key_name if principal else None)
             return refusal_answer(request, refusal)
-        self._ledger.acknowledgement_seconds.observe(time.monotonic() - began)
+        self.metrics.acknowledgement_seconds.observe(time.monotonic() - began)
         return response
 
-    async def _accept(self, request: web.Request, sender: Sender, claim: Claim) -> web.Response:
-        maker = self._maker
-        envelope = read_envelope(request, sender)
+    async def _accept(
+        self, request: web.Request, principal: Principal, reservation: Reservation
+    ) -> web.Response:
+        maker = self.maker
+        info = read_request_info(request, principal, self._targets)
         is_labelled = says_json(request)
-        if maker.intake.strict and not is_labelled:
+        if maker.cleaner.strict and not is_labelled:
             raise Refusal(Reason.UNSUPPORTED_MEDIA, "Content-Type must be application/json")
-        harvest = await harvest_body(request, envelope, maker, claim, self._large)
+        result = await ingest_body(request, info, maker, reservation, self.large)
         if not is_labelled:
-            harvest.repairs[Repair.CONTENT_TYPE] += 1
-        if envelope.is_batch:
-            return await self._store_batch(harvest, sender)
-        [record] = harvest.results
-        assert isinstance(record, Record)
-        receipts = await self._append([record])
-        self._ledger.stored(sender.key_name, receipts, harvest.repairs, harvest.redactions)
+            result.repairs[Repair.CONTENT_TYPE] += 1
+        records = [each for each in result.results if isinstance(each, Record)]
+        try:
+            self._rates.take(principal.key_name, len(records))
+            if info.is_batch:
+                return await self._store_batch(request, result, info)
+            receipts = await self._append(records)
+        except Refusal as refusal:
+            raise self._about(records, refusal) from None
+        except (TooLarge, Unavailable) as error:
+            self._rates.give_back(principal.key_name, len(records))
+            raise self._about(records, error) from None
+        self._count(info, receipts, result)
         return answer({"id": receipts[0].id})
 
-    async def _store_batch(self, harvest: Harvest, sender: Sender) -> web.Response:
-        records = {n: each for n, each in enumerate(harvest.results) if isinstance(each, Record)}
-        failures = {n: each for n, each in enumerate(harvest.results) if isinstance(each, Refusal)}
+    async def _store_batch(
+        self, request: web.Request, result: IngestResult, info: RequestInfo
+    ) -> web.Response:
+        records = {n: each for n, each in enumerate(result.results) if isinstance(each, Record)}
+        failures = {n: each for n, each in enumerate(result.results) if isinstance(each, Refusal)}
         try:
             receipts = await self._append(list(records.values()))
         except TooLarge:
@@ -127,18 +134,35 @@ class Receiver:
                 try:
                     receipts += await self._append([record])
                 except TooLarge as error:
-                    failures[index] = _as_refusal(error)
-        self._ledger.stored(sender.key_name, receipts, harvest.repairs, harvest.redactions)
+                    failures[index] = self._about([record], error)
+        self._count(info, receipts, result)
+        sender = describe_sender(request, self.maker.cleaner.scrub) if failures else ""
         for refusal in failures.values():
-            self._ledger.refused(refusal, sender.key_name)
-        return batch_answer(len(harvest.results), failures)
+            self.metrics.refused(refusal, info.principal.key_name, sender)
+        return batch_answer(len(result.results), failures)
+
+    def _count(self, info: RequestInfo, receipts: list[Receipt], result: IngestResult) -> None:
+        key_name, is_history = info.principal.key_name, info.targets is not None
+        self.metrics.stored(
+            key_name, receipts, result.repairs, result.redactions, is_history=is_history
+        )
 
     async def _append(self, records: Sequence[Record]) -> list[Receipt]:
-        with self._right_of_way:
-            return await self._buffer.append(records) if records else []
+        return await self._buffer.append(records) if records else []
+
+    def _about(self, records: Sequence[Record], error: Exception) -> Refusal:
+        refusal = as_refusal(error)
+        job = next((each.summary.job for each in records if each.summary.kind != "dataset"), None)
+        return Refusal(refusal.reason, refusal.detail, job and self.maker.cleaner.scrub(job))
+
+    async def _note(self, request: web.Request, refusal: Refusal, key_name: str | None) -> None:
+        scrub = self.maker.cleaner.scrub
+        sender = describe_sender(request, scrub)
+        refusal.job = refusal.job or await self._unread.job(request, scrub)
+        self.metrics.refused(refusal, key_name, sender)
 
     async def _misroute(self, request: web.Request) -> web.Response:
-        path = self._maker.intake.scrub(request.path)
+        path = self.maker.cleaner.scrub(request.path)
         if request.path in (*EVENT_PATHS, BATCH_PATH):
             refusal = Refusal(
                 Reason.WRONG_METHOD,
@@ -153,7 +177,7 @@ class Receiver:
             )
         # Browsers and health checks lose no event, so they do not crowd out real refusals.
         if request.method == hdrs.METH_POST or request.body_exists:
-            self._ledger.refused(refusal, None)
+            await self._note(request, refusal, None)
         return refusal_answer(request, refusal)
 
 
@@ -161,14 +185,7 @@ async def _decide_later(request: web.Request) -> None:
     """aiohttp would answer `Expect: 100-continue` before the sender and the size are checked."""
 
 
-def _key_names(auth: Auth) -> list[str]:
-    names = [key.name for key in auth.api_keys]
-    if auth.allow_anonymous or auth.is_unset:
-        names.append(ANONYMOUS)
-    return [*names, JWT] if auth.jwt else names
-
-
-def _as_refusal(error: Exception) -> Refusal:
+def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, TooLarge):

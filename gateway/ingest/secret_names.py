@@ -8,6 +8,7 @@ from gateway.events.globs import glob_matcher
 
 _KINDS_OF_KEY = (
     "api|access|secret|private|account|encryption|signing|license|shared|auth|fernet|hmac|jwt|ssh"
+    "|pvt|priv|master|symmetric|decryption|sas"
 )
 # Secret wherever they stand in a name: DB_PASSWORD_PROD, fs.azure.account.key.HOST.
 _STRONG = (
@@ -15,15 +16,26 @@ _STRONG = (
 )
 # Secret only at the end, since token_symbol and credential_store are ordinary names.
 _WEAK = "token|credentials?|authorization|cookie|_pass|amz_?signature|goog_?signature"
+# What may follow those all the same, telling which one of several is meant: DB_PASS_PROD.
+_WHICH = (
+    r"v?\d+|value|json|b(?:ase)?64|prod(?:uction)?|prd|dev(?:elopment)?|stag(?:e|ing)|stg|test|qa"
+    "|uat|sandbox|live|ci|eu|us|old|new|primary|secondary|backup|admin|ro|rw|read(?:only)?|write"
+)
+# These are credentials whatever follows: SLACK_TOKEN_ALERTS.
+_KINDS_OF_TOKEN = (
+    "access|api|auth|bearer|bot|refresh|sas|security|session"
+    "|databricks|datahub|github|gitlab|slack|vault"
+)
 # What follows a secret word in the name of something about the secret: password_file.
 _ABOUT = (
     "file|path|dir|url|uri|endpoint|provider|class|type|name|id|arn|ref|scope|backend|manager"
     "|enabled|required|policy|length|count|version|column|field|format|at|date|time|ttl|expiry"
+    "|expires|expiration|lifetime|validity|timeout"
 )
 
 _SECRET = re.compile(
-    rf"(?:{_STRONG})\d*(?:$|_(?!(?:{_ABOUT})s?(?:_|$)))"
-    rf"|(?:{_WEAK})(?:_?\d+|_value|_json)?$|access_?key_?id$"
+    rf"(?:{_STRONG}|(?:{_KINDS_OF_TOKEN})_?token)\d*(?:$|_(?!(?:{_ABOUT})s?(?:_|$)))"
+    rf"|(?:{_WEAK})\d*(?:_(?:{_WHICH}))*$|access_?key_?id$"
 )
 _ABOUT_A_SECRET = re.compile(rf"_(?:{_ABOUT})s?$(?<!key_id)|secret_key_ref")
 _WORD_BREAK = re.compile(r"[._ -]|(?<=[a-z0-9])(?=[A-Z][a-z]|[A-Z]{2})")

@@ -7,8 +7,8 @@ import jwt
 
 from gateway.config.ingest import JWT, Jwt
 from gateway.ingest.jwks import KeySet, KeysUnknown, PublicKey
+from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Reason, Refusal
-from gateway.ingest.senders import Sender
 
 _ALGORITHMS = (
     *("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
@@ -25,8 +25,8 @@ _CAUSES: dict[type[Exception], str] = {
 }
 
 
-class _Verdict(NamedTuple):
-    sender: Sender
+class _CheckedToken(NamedTuple):
+    principal: Principal
     expires_at: float
     keys: list[PublicKey]
 
@@ -38,22 +38,22 @@ class TokenChecker:
         if previous and previous._config.jwks_url == config.jwks_url:
             self.keys.keys = previous.keys.keys
         # A job sends one token with every event, and checking it costs more than the event does.
-        self._verdicts: dict[bytes, _Verdict] = {}
+        self._verdicts: dict[bytes, _CheckedToken] = {}
 
-    async def identify(self, token: bytes, digest: bytes) -> Sender:
+    async def identify(self, token: bytes, digest: bytes) -> Principal:
         """Raises `Refusal`."""
         self.keys.keep_fresh()
-        verdict = self._verdicts.get(digest)
-        if verdict is None or verdict.keys is not self.keys.keys:
-            verdict = await self._verify(token)
+        checked = self._verdicts.get(digest)
+        if checked is None or checked.keys is not self.keys.keys:
+            checked = await self._verify(token)
             if len(self._verdicts) >= _MOST_REMEMBERED:
                 self._verdicts.clear()
-            self._verdicts[digest] = verdict
-        if verdict.expires_at <= time.time():
+            self._verdicts[digest] = checked
+        if checked.expires_at <= time.time():
             raise _bad_token(_CAUSES[jwt.ExpiredSignatureError])
-        return verdict.sender
+        return checked.principal
 
-    async def _verify(self, token: bytes) -> _Verdict:
+    async def _verify(self, token: bytes) -> _CheckedToken:
         try:
             header = jwt.get_unverified_header(token)
         except (jwt.PyJWTError, ValueError, RecursionError):
@@ -68,8 +68,8 @@ class TokenChecker:
                 "the JWT cannot be checked while auth.jwt.jwks_url gives no keys; try again",
             ) from None
         claims = self._claims(token, algorithm, keys)
-        sender = Sender(JWT, self._job_namespaces(claims), ascii(claims.get("sub")))
-        return _Verdict(sender, int(claims["exp"]), self.keys.keys)
+        principal = Principal(JWT, self._job_namespaces(claims), ascii(claims.get("sub")))
+        return _CheckedToken(principal, int(claims["exp"]), self.keys.keys)
 
     def _claims(self, token: bytes, algorithm: str, keys: list[PublicKey]) -> dict[str, Any]:
         for key in keys:
@@ -97,7 +97,7 @@ class TokenChecker:
         name = self._config.job_namespaces_claim
         if name is None:
             return ("*",)
-        value = claims[name] if name in claims else _nested(claims, name.split("."))
+        value = _claim(claims, name)
         if isinstance(value, str):
             value = value.replace(",", " ").split()
         if not (value and isinstance(value, list) and all(isinstance(g, str) for g in value)):
@@ -105,10 +105,16 @@ class TokenChecker:
         return tuple(value)
 
 
-def _nested(value: Any, path: list[str]) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+def _claim(claims: Any, path: str) -> Any:
+    """A dot may part two keys or belong to one, as in kubernetes.io.namespace. Longer keys win."""
+    if not isinstance(claims, dict):
+        return None
+    if path in claims:
+        return claims[path]
+    for key in sorted((key for key in claims if path.startswith(f"{key}.")), reverse=True):
+        if (value := _claim(claims[key], path[len(key) + 1 :])) is not None:
+            return value
+    return None
 
 
 def _bad_token(cause: str) -> Refusal:

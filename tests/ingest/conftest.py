@@ -5,10 +5,10 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from gateway.buffer.protocol import Receipt
-from gateway.config.root import Config
 from gateway.events.codec import decode
 from gateway.events.packing import unpack
 from gateway.ingest.routes import Receiver
+from gateway.settings.root import Config
 from tests.ingest.helpers import as_bytes
 
 
@@ -21,15 +21,8 @@ class Port:
         self.syncing = asyncio.Event()
         self.syncing.set()
         self.registry = CollectorRegistry()
-        self.receiver = Receiver(config, self, self.registry, self)
+        self.receiver = Receiver(config, self, self.registry)
         self.client = None
-        self.with_right_of_way = 0
-
-    def __enter__(self):
-        self.with_right_of_way += 1
-
-    def __exit__(self, *_):
-        self.with_right_of_way -= 1
 
     async def append(self, records):
         if error := self.fault(records):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import strategies as st
 
 from gateway.config.ingest import Ingest, Redact
-from gateway.ingest.intake import Intake
+from gateway.ingest.cleaning import EventCleaner
 from gateway.ingest.refusal import Refusal
 from tests.support.events import facet, run_event
 
@@ -13,8 +13,8 @@ SECRET = "FAKE-not-a-secret"
 
 
 @cache
-def intake(*, keys=(), patterns=(), enabled=True, **ingest):
-    return Intake(Ingest(**ingest), Redact(enabled=enabled, keys=keys, patterns=patterns))
+def cleaner(*, keys=(), patterns=(), enabled=True, **ingest):
+    return EventCleaner(Ingest(**ingest), Redact(enabled=enabled, keys=keys, patterns=patterns))
 
 
 def as_bytes(event):
@@ -22,7 +22,7 @@ def as_bytes(event):
 
 
 def admit(event, **settings):
-    return intake(**settings).admit(as_bytes(event))
+    return cleaner(**settings).clean(as_bytes(event))
 
 
 def stored(event, **settings):

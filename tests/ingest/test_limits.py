@@ -94,12 +94,14 @@ async def test_a_large_body_gets_the_room_that_frees_up_while_it_waits(port, upl
     assert await status_of(second) == 100
 
 
-async def test_refused_bodies_are_freed_without_the_garbage_collector(port):
-    p, body = await port(), b"junk" * 50_000
+@pytest.mark.parametrize("path", ["/api/v1/lineage", "/api/v1/lineage/batch"])
+@pytest.mark.parametrize("junk", [b"junk", b"caf\xe9", b"[NaN"])
+async def test_refused_bodies_are_freed_without_the_garbage_collector(port, junk, path):
+    p, body = await port(), junk + b"junk" * 50_000
     gc.disable()
     tracemalloc.start()
     try:
-        assert {(await p.post(body))[0] for _ in range(30)} == {400}
+        assert {(await p.post(body, path=path))[0] for _ in range(30)} == {400}
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -157,3 +159,15 @@ async def test_the_helper_process_dying_costs_only_a_retry(port):
     assert (await posting)[0] == 503
     assert (await p.post(body))[0] == 200
     assert p.bodies == [body]
+
+
+@pytest.mark.parametrize("validation", ["repair", "strict"])
+async def test_an_event_with_too_many_datasets_gets_413(port, validation):
+    p = await port(server={"max_event_datasets": 3}, ingest={"validation": validation})
+    tables = [{"namespace": "s3://orchard", "name": str(number)} for number in range(3)]
+    assert (await p.post(run_event(inputs=tables[:2])))[0] == 200
+    status, answer = await p.post(run_event(inputs=tables))
+    assert status == 413
+    assert "4 inputs and outputs, more than server.max_event_datasets (3)" in answer["error"]
+    _, answer = await p.post([run_event(outputs=tables), run_event()], path="/api/v1/lineage/batch")
+    assert [failed["index"] for failed in answer["failed_events"]] == [0]

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.events.codec import decode, encode
+from gateway.ingest.batches import split_batch
 from gateway.ingest.inflating import inflate
-from gateway.ingest.parsing import split_batch
 from gateway.ingest.refusal import Refusal
 from tests.ingest.helpers import (
     admit,
@@ -141,8 +141,15 @@ def test_a_batch_is_split_into_the_bytes_of_its_elements():
         (b"{}", 400, "must be a JSON array"),
         (b"[{},", 400, "not JSON"),
         (b"[" * 100_000, 400, "nested"),
+        (b"[NaN,2,3]", 413, "server.max_batch_events (2)"),
+        (b"[{} {}]", 400, "comma is missing"),
+        (b"[{},]", 400, "stray comma"),
+        (b"[{}] x", 400, "trailing"),
+        (b'[{"a": NaN}, {"b": "c}]', 400, "truncated"),
+        (b"[[NaN" + b",[]" * 1_000_000 + b"]]", 413, "objects and arrays"),
+        (gzip.compress(b"[]"), 400, "Content-Encoding: gzip"),
     ],
-    ids=range(4),
+    ids=range(11),
 )
 def test_a_bad_batch_is_refused_whole(body, status, cause):
     with pytest.raises(Refusal) as raised:
@@ -167,6 +174,20 @@ def test_broken_gzip_is_refused(body):
         inflate(body, 100)
 
 
+_values = st.recursive(
+    st.text('[]{},"\\ a') | st.integers(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text('[]{},"\\'), inner),
+    max_leaves=8,
+)
+
+
+@given(st.lists(_values, max_size=4))
+def test_an_element_that_is_not_json_moves_no_boundary(values):
+    elements = [b"NaN", *(json.dumps(value).encode() for value in values)]
+    body = b" [" + b" ,\n".join(elements) + b"]\r\n"
+    assert split_batch(body, 5, Counter(), strict=True) == elements
+
+
 @settings(max_examples=500)
 @given(damaged_bodies, st.sampled_from(["repair", "strict"]))
 def test_any_bytes_are_refused_or_can_be_delivered(body, validation):
@@ -178,3 +199,24 @@ def test_any_bytes_are_refused_or_can_be_delivered(body, validation):
         assert json.loads(encode(decode(admitted.body))) == json.loads(admitted.body)
         return
     assert status == 400
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        (b'"a"', rb'"\u0061"', True),
+        (b'{"x": [1.5, null], "y": {}}', b'{"y":{},"x":[1.5,null],"y":{}}', True),
+        (b"1", b"true", False),
+        (b"1", b'"1"', False),
+        (b"0.10000000000000000001", b"0.10000000000000000002", False),
+        (b"[1, 2]", b"[2, 1]", False),
+        (b'{"x": {"y": 1}}', b'{"x": {"y": 2}}', False),
+        (b'{"x": 1, "x": 2}', b'{"x": 2}', False),
+    ],
+)
+def test_strict_refuses_a_repeated_key_only_if_its_values_differ(first, second, is_same):
+    body = holding_raw(b'{"k": %b, "other": 0, "k": %b}' % (first, second))
+    if is_same:
+        assert stored(body, validation="strict") == json.loads(body)
+    else:
+        assert "same key twice, with different values" in refusal(body, validation="strict").detail

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.config.ingest import Redact
-from gateway.events.codec import encode
+from gateway.events.codec import decode, encode
 from gateway.ingest.redact import Redactor
 from tests.ingest.helpers import SECRET, admit, as_bytes, content_of, holding, holding_raw, stored
-from tests.support.events import corpus, facet, run_event, sample
+from tests.support.events import corpus, facet, more_events, run_event, sample
 
 # § stands for the secret.
 TEXTS_WITH_SECRETS = [
@@ -72,6 +72,37 @@ TEXTS_WITH_SECRETS = [
     "SET fs.azure.account.key.acct.dfs.core.windows.net=§",
     "-----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----",
     "CREATE USER cut_short PASSWORD '§",
+    "jdbc:bigquery://https://www.googleapis.com:443;OAuthType=0;OAuthPvtKey=§;ProjectId=p",
+    "jdbc:teradata://db/PASSWORD=§",
+    "db/PASSWORD=§,USER=u",
+    "tool.exe /password=§ /quiet",
+    "curl -H 'X-Api-Key: §' https://api.example",
+    'curl --header "private-token:§" https://api.example',
+    r'sh -c "curl -H \"apikey: §\" https://api.example"',
+    "curl -H X-Auth-Token:§ https://api.example",
+    "GET / HTTP/1.1\nApi-Key: §\nHost: api.example",
+    "curl -u user:§ https://api.example",
+    "curl -sS 'https://api.example?a=1&b=2' \\\n  --user 'me@corp:§' -o out",
+    'curl -fsu "user:§" https://api.example',
+    "curl -uuser:§ https://api.example",
+    "curl --proxy-user=user:'§' https://api.example",
+    "COPY INTO t FROM @s ENCRYPTION=(TYPE='AWS_CSE' MASTER_KEY='§')",
+    "COPY t FROM 's3://b/k' MASTER_SYMMETRIC_KEY '§' ENCRYPTED",
+    "SELECT 1; SET spark.hadoop.fs.s3a.secret.key=§; SELECT 2",
+    "SELECT 1;\nSET spark.hadoop.fs.s3a.secret.key = §",
+    "TRUNCATE t; ALTER SESSION SET password=§",
+    "set -e\npsql -c 'select 1' password=§",
+    "copy a b && tool create --password §",
+    "CREATE USER u WITH password=§",
+    "log in with user=u and password=§",
+    "azure://app-id:§",
+    "aws://AKIAEXAMPLE:§/?region_name=eu-west-1",
+    "snowflake://loader:§?account=acme",
+    "AIRFLOW_CONN_API='http://login:§' airflow tasks run",
+    "mssql+pyodbc:///?odbc_connect=SERVER%3Ddb%3BPWD%3D§%3BUID%3Du",
+    "https://a.example/?next=postgres%3A%2F%2Fu%3A§%40db%2Fx&b=%7e",
+    "x://h?extra=%7B%22token%22%3A%20%22§%22%7D",
+    "x://h?url=y%3A%2F%2Fh%3Fextra%3D%257B%2522password%2522%253A%2522§%2522%257D",
     "пароль: postgres://загрузчик:§@db/сад",
 ]
 
@@ -107,6 +138,38 @@ HARMLESS_TEXTS = [
     "The token: a string that the user's password is traded for",
     "tool --password-file /run/secrets/db --no-password --verbose",
     "jdbc:mysql://db/orchard?password=&allowPublicKeyRetrieval=true",
+    "token=ETH/dt=2026-01-01",
+    "users/has_password=true/dt=1",
+    "s3://bucket/users/password=reset",
+    "hdfs dfs -ls api_key=7/part-0.parquet",
+    "s3://bucket/prices/token%3DETH/day%3D1",
+    "file://C:/Users/me@corp/pears.csv",
+    "hdfs://nn:/user/me@REALM",
+    "hdfs://nn:8020//user/me@REALM",
+    "hdfs://nn://user//me@REALM",
+    "file://C://Users//me@corp/pears.csv",
+    "s3://bucket//mail/me@corp",
+    "proxy://https://me@git.example/orchard",
+    "mount://abfss://container@account.dfs.core.windows.net",
+    "jdbc:bigquery://https://www.googleapis.com:443;OAuthServiceAcctEmail=me@corp",
+    "jdbc:hive2://thrift://meta/db;principal=hive/_HOST@REALM",
+    "postgres://db:main,abfss://container@account",
+    "postgres://loader:@db/orchard",
+    "azure://account:443/container",
+    "bigquery://project:daily_sales?location=EU",
+    "postgres://db:${DB_PORT}?sslmode=require",
+    "jdbc:mysql://one:3306,two:3306?useSSL=true",
+    "a.account_key=b.account_key",
+    "a.account_key=b.id",
+    "[a.token=b.token]",
+    "SET hive.x=1; FROM s JOIN d ON account_key=k INSERT INTO f SELECT *",
+    "UPDATE a JOIN b ON x=y SET api_key=other",
+    'spark.sql("select * from s join d on sales.account_key=dim.id")',
+    'run(\'select * from a join b on "a"."token"="b"."token"\')',
+    "ALTER TABLE t DROP PARTITION (account_key=5)",
+    "curl https://get.example && docker run -u 1000:1000 image",
+    "curl -H 'X-Request-Id: 7' --url https://api.example:8443",
+    "ASIAPRODUCTSBYREGION.sk_test_results.hf_daily",
     "token_symbol='ETH' primary_key=id max_tokens=5",
 ]
 
@@ -121,6 +184,12 @@ SECRET_NAMES = [
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
     "SECRET_KEY_BASE",
+    "SLACK_TOKEN_PROD",
+    "SLACK_TOKEN_ALERTS",
+    "BILLING_TOKEN_STAGING_V2",
+    "DB_PASS_PROD",
+    "OAuthPvtKey",
+    "MASTER_KEY",
     "AIRFLOW__CORE__FERNET_KEY",
     "apiKey",
     "X-API-Key",
@@ -144,6 +213,10 @@ HARMLESS_NAMES = [
     "tokenizer",
     "token_symbol",
     "secretary",
+    "BASE_TOKEN_SYMBOL",
+    "ACCESS_TOKEN_URL",
+    "access_token_expires_in",
+    "OAuthPvtKeyPath",
     "secret_name",
     "password_file",
     "passwordChangedAt",
@@ -166,6 +239,27 @@ def test_only_the_secret_leaves_a_text(text):
     [
         ("postgres://u:§@db/x", "p@ss:w#rd?"),
         ("postgres://u:§@db/x", "123456"),
+        ("postgres://u:§@db/x", "@pass=word"),
+        ("postgres://u:§@db/x", "/password"),
+        ("s3a://AKIA:§@bucket/x", "/wJalr/K7MDENG/"),
+        ("s3a://AKIA:§@bucket/x", "wJalr//K7MDENG+b///Px"),
+        ("s3a://AKIA:§@bucket/x", "//wJalr/K7MDENG="),
+        ("postgres://u:§@db/x", "//password"),
+        ("postgres://u:§@db/x", "password//"),
+        ("postgres://u:§@db/x", "pa:ss//w@rd"),
+        ("hdfs://nn:8020//a,mysql://u:§@db/x", "pass//word"),
+        ("jdbc:bigquery://https://u:§@api.example", "pass//word"),
+        ("jdbc:oracle:thin:scott/§@db:1521:orchard", "@ti@ger"),
+        ("PGPASSWORD=§ psql", "ab/cd=ef"),
+        ("AccountKey=§", "abc/def=="),
+        ("db.password=§", "my.words"),
+        ("curl -u 'me:§' https://api.example", "two words:more"),
+        ("curl -H 'Cookie: §' https://api.example", "a=b; c=d"),
+        ("§", "AKIA" + "FAKE" * 4),
+        ("§", "dapi" + "0f" * 16),
+        ("login\n§", "ghp_" + "FAKE" * 9),
+        ("VALUES ('§')", "xoxb-" + "0" * 11 + "-" + "FAKE" * 8),
+        ("https://hooks.slack.com/services/T0/B0/§", "FAKE" * 6),
         ("https://§@git.example/orchard", "FAKE_0123456789abcdefghij"),
         ("§", "eyJGQUtF.eyJGQUtF.RkFLRQ"),
         ("s3a://AKIA:§@bucket/x", "wJalr/K7MDENG+bPx"),
@@ -209,6 +303,20 @@ def test_the_value_of_another_name_stays(name):
     assert not admit(holding(_everywhere(name, "plain"))).redactions
 
 
+def test_an_argument_or_a_variable_is_read_with_what_precedes_it():
+    def forms(secret):
+        return [
+            ["/usr/bin/curl", "-u", f"me:{secret}", "https://api.example"],
+            ["curl", "-H", f"apikey: {secret}", "-H", "Accept: text/csv"],
+            ["docker", "run", "-u", "1000:1000"],
+            {"AIRFLOW_CONN_API": f"http://login:{secret}", "AIRFLOW_CONN_DB": "mysql://db:3306"},
+            {"name": "AIRFLOW_CONN_API", "value": f"http://login:{secret}"},
+        ]
+
+    for sent, kept in zip(forms(SECRET), forms("REDACTED"), strict=True):
+        assert content_of(stored(holding(sent))) == kept
+
+
 def test_a_number_is_secret_only_among_settings():
     sent = {"options": {"password": 1234, "PWD": "/home/me"}, "nulls": {"password": 0}}
     expected = {**sent, "options": {"password": "REDACTED", "PWD": "/home/me"}}
@@ -233,6 +341,81 @@ def test_a_column_with_a_secret_name_keeps_its_lineage(column):
     assert admit(body, keys=("pin",)).body == body
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "TRUNCATE f;",
+        "SET spark.sql.shuffle.partitions=8;",
+        "SET NOCOUNT ON\n",
+        "BEGIN;",
+        "BEGIN\n",
+        "-- it's nightly\nUSE mart; DROP TABLE IF EXISTS f;",
+        "EXPLAIN",
+        "{{ config(materialized='table') }}\n",
+    ],
+)
+def test_a_join_stays_whatever_comes_before_it(opening):
+    query = "INSERT INTO f SELECT * FROM s JOIN d ON s.account_key=d.account_key AND token=symbol"
+    body = as_bytes(holding(f"{opening} {query}; UPDATE f SET api_key=other"))
+    assert admit(body).body == body
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "token=ETH",
+        "token=ETH/dt=2026-01-01",
+        "token=Wrapped Ether/part-0",
+        "has_password=Y/dt=1",
+        "/has_password=Y",
+        "users/has_password=Y",
+        "app.insert_into.prices_token=ETH",
+    ],
+)
+def test_a_partition_in_a_name_stays(name):
+    named = {"namespace": "s3://orchard", "name": name}
+    lineage = facet(fields={"kg": {"inputFields": [{**named, "field": "kg"}]}})
+    body = as_bytes(run_event(name, inputs=[{**named, "facets": {"columnLineage": lineage}}]))
+    assert admit(body).body == body
+
+
+@pytest.mark.parametrize("name", ["password=§", "token=§;user=u", "sales?api_key=§"])
+def test_a_secret_in_a_name_still_goes(name):
+    def event(secret):
+        return run_event(inputs=[{"namespace": "db://h", "name": name.replace("§", secret)}])
+
+    assert stored(event(SECRET)) == event("REDACTED")
+
+
+@pytest.mark.parametrize("text", ["a.account_key=b.account_key", "IF(token=symbol, 1, 0)"])
+def test_an_expression_in_column_lineage_stays(text):
+    source = {"namespace": "s3://orchard", "name": "pears", "field": text}
+    source["transformations"] = [{"type": "INDIRECT", "subtype": "JOIN", "description": text}]
+    column = {"inputFields": [source], "transformationDescription": text}
+    facets = {
+        "columnLineage": facet(fields={text: column}, dataset=[source]),
+        "schema": facet(fields=[{"name": text}]),
+    }
+    body = as_bytes(run_event(outputs=[{"namespace": "s3://o", "name": "j", "facets": facets}]))
+    assert admit(body).body == body
+
+
+@pytest.mark.parametrize(
+    "parent", ["schema_registry", "metrics", "schema", "fields", "extra_fields", "columnEncryption"]
+)
+@pytest.mark.parametrize("name", ["password", "api_secret", "api_key"])
+def test_a_parent_that_sounds_like_columns_shields_no_secret(parent, name):
+    def forms(value):
+        return [{parent: each} for each in ({name: value}, [{"name": name, "value": value}])]
+
+    assert content_of(stored(holding(forms(SECRET)))) == forms("REDACTED")
+
+
+def test_a_columns_type_or_count_is_no_secret():
+    sent = {"schema": {"password": "VARCHAR(64)"}, "metrics": {"token": 3, "api_key": {"max": 9}}}
+    assert content_of(stored(holding(sent))) == sent
+
+
 def test_an_identifier_is_redacted_equally_wherever_it_stands():
     def event(password):
         source = {"namespace": f"mysql://u:{password}@db?password={password}", "name": "pears"}
@@ -251,7 +434,9 @@ def test_keys_that_become_equal_both_survive():
     assert sorted(content_of(stored(holding(sent))).values()) == [1, 2]
 
 
-@pytest.mark.parametrize("name", ["secret-in-sql", "jdbc-params"])
+@pytest.mark.parametrize(
+    "name", ["secret-in-sql", "jdbc-params", "conn-uri-no-host", "secret-in-encoded-extra"]
+)
 def test_the_samples_lose_their_secret_and_nothing_else(name):
     body = as_bytes(sample(name)[0])
     assert stored(body) == json.loads(body.replace(SECRET.encode(), b"REDACTED"))
@@ -321,6 +506,11 @@ def test_a_greedy_pattern_leaves_a_valid_event():
         "select " + "/* " * 100_000 + " token=1",
         "x://a:" + "1;" * 200_000 + "@",
         "-----BEGIN PRIVATE KEY-----" * 20_000,
+        "curl " * 100_000,
+        "curl -u a:b " * 5_000,
+        "a/password=b" * 5_000,
+        "token%3D" * 5_000,
+        "aws://a:b" * 20_000,
     ],
     ids=lambda text: text[:12],
 )
@@ -346,6 +536,24 @@ def test_real_events_have_nothing_to_redact_and_are_not_even_walked():
         assert not counts
 
 
+def _lineage_in(value):
+    """Every identifier, schema and column lineage, at any depth."""
+    if isinstance(value, dict):
+        yield [value.get(key) for key in ("namespace", "name", "runId", "columnLineage", "schema")]
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from _lineage_in(each)
+
+
+@pytest.mark.parametrize("events", [corpus, more_events])
+def test_other_peoples_events_keep_their_identifiers_and_column_lineage(events):
+    redactor = Redactor(Redact())
+    for event in events():
+        redacted = decode(encode(event))
+        redactor.redact(redacted, Counter())
+        assert list(_lineage_in(redacted)) == list(_lineage_in(event))
+
+
 def test_harmless_mentions_do_not_cost_a_walk():
     content = [{"name": "token", "type": "string"}, {"key": "a", "value": "the token of a user"}]
     assert not Redactor(Redact()).may_find(encode(holding(content)))
@@ -356,6 +564,7 @@ _PIECES = [
     *"=:@/'\"\\ \n\t\r\f-_.,;()[]{}$`?&e",
     *(
         "://",
+        *("%3D", "%22", "%3A", "%40", "+", "curl", "-u", "-H", "x-", "aws"),
         "--",
         "option(",
         "sig=",

@@ -2,7 +2,7 @@ import copy
 import uuid
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from gateway.ingest.refusal import Refusal
@@ -285,6 +285,6 @@ def test_repair_is_idempotent(event):
     try:
         once = admit(event, assume_timezone="Europe/Amsterdam")
     except Refusal:
-        return
+        reject()
     twice = admit(once.body, assume_timezone="Europe/Amsterdam")
     assert (twice.body, twice.repairs, twice.summary) == (once.body, {}, once.summary)

@@ -39,28 +39,6 @@ async def test_the_answer_waits_for_the_buffer(port):
     assert p.metric("in_flight_bytes") == 0
 
 
-async def test_only_the_wait_for_the_buffer_has_right_of_way_and_a_failure_ends_it(port, upload):
-    p = await port()
-    _, writer = await upload(p.client.port, {"Content-Length": 5000})
-    writer.write(b"{")
-    await until(lambda: p.metric("in_flight_bytes"))
-    assert p.with_right_of_way == 0
-    assert not p.receiver.has_large_bodies
-    _, large = await upload(p.client.port, {"Content-Length": 5_000_000})
-    await until(lambda: p.receiver.has_large_bodies)
-    large.close()
-    await until(lambda: not p.receiver.has_large_bodies)
-
-    p.syncing.clear()
-    posts = asyncio.gather(p.post(run_event()), p.post([run_event()], path=BATCH))
-    await until(lambda: p.with_right_of_way == 2)
-    p.syncing.set()
-    await posts
-    p.fault = lambda _: Full("no room")
-    assert (await p.post(run_event()))[0] == 503
-    assert p.with_right_of_way == 0
-
-
 async def test_chunked_gzip_in_several_members_is_one_event(port):
     p = await port()
     body = as_bytes(run_event())
@@ -169,7 +147,12 @@ async def test_a_batch_stores_its_good_events_in_order_and_lists_the_others(port
         "non_retriable": 3,
     }
     assert [failure["index"] for failure in answer["failed_events"]] == [1, 2, 3]
-    assert answer["failed_events"][2] == {"index": 3, "reason": "huge", "retriable": False}
+    assert answer["failed_events"][2] == {
+        "index": 3,
+        "reason": "huge",
+        "retriable": False,
+        "status": 413,
+    }
     assert p.events == [run_event(), holding(None)]
     assert p.metric("events_accepted_total", key="a") == 2
     assert p.metric("events_refused_total", reason="forbidden") == 1

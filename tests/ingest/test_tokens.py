@@ -193,3 +193,18 @@ async def test_without_keys_it_is_503_until_the_provider_is_back(port, backend, 
         return await status(p, token()) == 200
 
     await until(taken)
+
+
+@pytest.mark.parametrize(
+    "claims",
+    [
+        {"kubernetes.io": {"namespace": "orchard"}},
+        {"kubernetes": {"io.namespace": "orchard"}, "kubernetes.io": {"pod": {}}},
+        {"kubernetes.io.namespace": "orchard", "kubernetes.io": {"namespace": "other"}},
+    ],
+)
+async def test_a_dot_in_the_claims_path_may_belong_to_a_key(port, backend, claims):
+    provider = await backend(Provider)
+    p = await port(auth=provider.auth(job_namespaces_claim="kubernetes.io.namespace"))
+    assert await status(p, token(**claims)) == 200
+    assert await status(p, token(**{"kubernetes.io": {"namespace": "other"}})) == 403

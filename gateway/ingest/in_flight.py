@@ -6,7 +6,7 @@ from gateway.ingest.refusal import Reason, Refusal
 from gateway.workers import LARGE_EVENT_BYTES
 
 
-class Budget:
+class InFlightBytes:
     """Large bodies together may hold three quarters of the limit, small ones all of it."""
 
     def __init__(self, limit: int) -> None:
@@ -15,11 +15,11 @@ class Budget:
         self.held_by_large = 0
 
 
-class Claim:
+class Reservation:
     """One request's share, given back when the `with` block ends."""
 
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, in_flight: InFlightBytes) -> None:
+        self._in_flight = in_flight
         self._size = 0
         self._large_size = 0
 
@@ -27,20 +27,20 @@ class Claim:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._budget.held -= self._size
-        self._budget.held_by_large -= self._large_size
+        self._in_flight.held -= self._size
+        self._in_flight.held_by_large -= self._large_size
 
     def grow_to(self, size: int) -> None:
         if size <= self._size:
             return
-        budget = self._budget
+        in_flight = self._in_flight
         large_size = size if size > LARGE_EVENT_BYTES else 0
-        held = budget.held + size - self._size
-        held_by_large = budget.held_by_large + large_size - self._large_size
-        if held > budget.limit or (large_size and held_by_large > budget.limit * 3 // 4):
+        held = in_flight.held + size - self._size
+        held_by_large = in_flight.held_by_large + large_size - self._large_size
+        if held > in_flight.limit or (large_size and held_by_large > in_flight.limit * 3 // 4):
             raise Refusal(
                 Reason.OVERLOADED,
-                f"other requests fill server.max_in_flight_bytes ({budget.limit}); try again",
+                f"other requests fill server.max_in_flight_bytes ({in_flight.limit}); try again",
             )
-        budget.held, budget.held_by_large = held, held_by_large
+        in_flight.held, in_flight.held_by_large = held, held_by_large
         self._size, self._large_size = size, large_size

@@ -3,13 +3,13 @@
 import time
 from collections import Counter as Tally
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from gateway.buffer.protocol import Receipt
-from gateway.ingest.budget import Budget
+from gateway.ingest.in_flight import InFlightBytes
 from gateway.ingest.reasons import Redaction, Repair
 from gateway.ingest.refusal import Reason, Refusal, RefusalNote
 
@@ -21,8 +21,8 @@ _QUIET_SECONDS = 10
 log = structlog.get_logger()
 
 
-class Ledger:
-    def __init__(self, registry: CollectorRegistry, budget: Budget) -> None:
+class IngestMetrics:
+    def __init__(self, registry: CollectorRegistry, in_flight: InFlightBytes) -> None:
         def counter(name: str, text: str, label: str, values: Iterable[str] = ()) -> Counter:
             made = Counter(_PREFIX + name, text, [label], registry=registry)
             for value in values:
@@ -33,6 +33,15 @@ class Ledger:
         self._refused = counter("events_refused", "Events not taken.", "reason", Reason)
         self._repairs = counter("repairs", "Repairs to stored events.", "reason", Repair)
         self._redactions = counter("redactions", "Secrets replaced.", "reason", Redaction)
+        self._rate_limited = counter(
+            "requests_rate_limited", "Requests over a key's max_events_per_second.", "key"
+        )
+        self._last_event = Gauge(
+            _PREFIX + "last_event_timestamp_seconds",
+            "When this process last took an event from the key; 0 if never.",
+            ["key"],
+            registry=registry,
+        )
         self._duplicates = Counter(
             _PREFIX + "events_duplicate", "Copies that got 200 unstored.", registry=registry
         )
@@ -44,17 +53,33 @@ class Ledger:
         )
         Gauge(
             _PREFIX + "in_flight_bytes", "Bytes held by unanswered requests.", registry=registry
-        ).set_function(lambda: budget.held)
+        ).set_function(lambda: in_flight.held)
         self._accepted_by_key: dict[str, Counter] = {}
+        self._last_event_by_key: dict[str, Gauge] = {}
         self._notes: deque[RefusalNote] = deque(maxlen=_NOTES_KEPT)
         self._quiet_until: dict[Reason, float] = {}
 
-    def add_keys(self, names: Iterable[str]) -> None:
-        self._accepted_by_key.update({name: self._accepted.labels(name) for name in names})
+    def set_keys(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._accepted_by_key[name] = self._accepted.labels(name)
+            self._rate_limited.labels(name)
+        # A key that was taken out of the config must not look like one that has gone quiet.
+        for name in self._last_event_by_key.keys() - names:
+            self._last_event.remove(name)
+        self._last_event_by_key = {name: self._last_event.labels(name) for name in names}
 
     def stored(
-        self, key_name: str, receipts: list[Receipt], repairs: Tally[str], redactions: Tally[str]
+        self,
+        key_name: str,
+        receipts: list[Receipt],
+        repairs: Tally[str],
+        redactions: Tally[str],
+        *,
+        is_history: bool = False,
     ) -> None:
+        # An import under a producer's key must not hide that the producer has gone quiet.
+        if receipts and not is_history and (last_event := self._last_event_by_key.get(key_name)):
+            last_event.set(time.time())
         duplicates = sum(receipt.duplicate for receipt in receipts)
         if duplicates:
             self._duplicates.inc(duplicates)
@@ -66,10 +91,14 @@ class Ledger:
         for reason, count in redactions.items():
             self._redactions.labels(reason).inc(count)
 
-    def refused(self, refusal: Refusal, key_name: str | None) -> None:
+    def refused(self, refusal: Refusal, key_name: str | None, sender: str) -> None:
         reason = refusal.reason
         self._refused.labels(reason).inc()
-        note = RefusalNote(time.time(), key_name, refusal.status, reason.value, refusal.detail)
+        if reason is Reason.RATE_LIMITED:
+            self._rate_limited.labels(key_name).inc()
+        note = RefusalNote(
+            time.time(), key_name, refusal.status, reason.value, refusal.detail, sender, refusal.job
+        )
         self._notes.appendleft(note)
         if (now := time.monotonic()) >= self._quiet_until.get(reason, now):
             self._quiet_until[reason] = now + _QUIET_SECONDS
@@ -79,6 +108,8 @@ class Ledger:
                 status=note.status,
                 reason=note.reason,
                 detail=note.detail,
+                sender=sender,
+                job=note.job,
             )
 
     def refusals(self) -> list[RefusalNote]:

@@ -4,27 +4,32 @@ from collections import Counter
 
 from msgspec import Struct
 
-from gateway.config.ingest import Ingest, Redact
+from gateway.config.ingest import MAX_EVENT_DATASETS, Ingest, Redact
 from gateway.events.codec import encode
-from gateway.events.model import Event, Summary, summarize
+from gateway.events.footprint import footprint_of
+from gateway.events.model import SIDES, Event, Summary, summarize
 from gateway.ingest.parsing import parse
 from gateway.ingest.redact import Redactor
 from gateway.ingest.refusal import Reason, Refusal
 from gateway.ingest.repair import repair, wrong_type
 
 
-class Admitted(Struct, frozen=True, gc=False):
+class CleanEvent(Struct, frozen=True, gc=False):
     body: bytes
     """The bytes received, unless something was repaired or redacted."""
     summary: Summary
+    footprint: bytes
     repairs: Counter[str]
     redactions: Counter[str]
     job_namespace: str | None
     """What the sender must be allowed, as it was sent; None for an event about a dataset."""
 
 
-class Intake:
-    def __init__(self, ingest: Ingest, redact: Redact) -> None:
+class EventCleaner:
+    def __init__(
+        self, ingest: Ingest, redact: Redact, max_datasets: int = MAX_EVENT_DATASETS
+    ) -> None:
+        self._max_datasets = max_datasets
         self.strict = ingest.validation == "strict"
         self._zone = ingest.zone
         self._redacts = redact.enabled
@@ -35,7 +40,7 @@ class Intake:
 
             self._validate = validate
 
-    def admit(self, body: bytes) -> Admitted:
+    def clean(self, body: bytes) -> CleanEvent:
         """Raises `Refusal`."""
         repairs: Counter[str] = Counter()
         redactions: Counter[str] = Counter()
@@ -52,7 +57,9 @@ class Intake:
             self._redactor.redact(event, redactions)
         if redactions:
             body = encode(event)
-        return Admitted(body, summarize(event), repairs, redactions, job_namespace)
+        return CleanEvent(
+            body, summarize(event), footprint_of(event), repairs, redactions, job_namespace
+        )
 
     def _check(self, event: Event, repairs: Counter[str]) -> None:
         if isinstance(event, list):
@@ -62,6 +69,13 @@ class Intake:
             )
         if not isinstance(event, dict):
             raise wrong_type("the event", dict, event)
+        datasets = sum(len(event[side]) for side in SIDES if isinstance(event.get(side), list))
+        if datasets > self._max_datasets:
+            raise Refusal(
+                Reason.TOO_LARGE,
+                f"the event has {datasets} inputs and outputs, "
+                f"more than server.max_event_datasets ({self._max_datasets})",
+            )
         if self.strict:
             self._validate(event, self.scrub)
         else:

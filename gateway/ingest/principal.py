@@ -5,7 +5,7 @@ from msgspec import Struct
 from gateway.events.globs import glob_matcher
 
 
-class Sender(Struct, frozen=True, gc=False):
+class Principal(Struct, frozen=True, gc=False):
     key_name: str
     """From the config, never from a request, since it is a metric label."""
     job_namespaces: tuple[str, ...] = ("*",)
