@@ -1,10 +1,13 @@
 """How a target is doing, as seen by this process."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from gateway.buffer.archive import Backlog
+from gateway.buffer.admin import Backlog
+
+if TYPE_CHECKING:  # `status` needs this module, and starts quicker without the config's models
+    from gateway.targets.base import Answer
 
 State = Literal["ok", "retrying", "paused", "removed"]
 
@@ -16,6 +19,12 @@ class Health(Struct):
     last_success_at: float | None = None
     suspects: int = 0
     """Events that failed in a way that may be their own fault, and are being watched."""
+    failing_jobs: dict[str, "Answer"] = {}
+    """The target's last answer to each of those, by its job."""
+    unavailable: bool = False
+    """Whether the fault is plainly the target's."""
+    held_for: str | None = None
+    """Why the gateway itself begins no attempt."""
 
     def state(self, backlog: Backlog) -> State:
         if backlog.removed:

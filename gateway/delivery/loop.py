@@ -2,20 +2,26 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from time import monotonic
+from typing import Any
 
 from msgspec import Struct
 
 from gateway.buffer.protocol import Entry, Outcome, Queue
 from gateway.config.delivery import Delivering
-from gateway.delivery.backoff import Backoff
-from gateway.delivery.courier import Attempt, Courier
-from gateway.delivery.evidence import MOST_SUSPECTS, Evidence, Suspect, poison
+from gateway.delivery.attempt import Attempt, Attempter
+from gateway.delivery.backoff import NEVER, Backoff, FailureStreak
+from gateway.delivery.breaker import Breaker
 from gateway.delivery.health import Health
-from gateway.delivery.pacing import NEVER, Pacer
+from gateway.delivery.poison import MOST_SUSPECTS, PoisonDetector, Suspect, poison
+from gateway.delivery.refusals import Refusals
 from gateway.delivery.report import Report
-from gateway.delivery.stepping import OVERTAKEN, look_ahead
-from gateway.targets.protocol import Answer, Verdict
+from gateway.delivery.witness import Witness, WitnessResult, was_taken
+from gateway.targets.base import Answer, Verdict
+
+_QUICK_SECONDS = 1
+_REFUSAL_DOUBLINGS = 3
 
 
 class _Turn(Struct, gc=False):
@@ -28,39 +34,66 @@ class TargetLoop:
     """Every entry taken from the queue is in an attempt or is a waiting suspect."""
 
     def __init__(
-        self, queue: Queue, courier: Courier, settings: Delivering, report: Report
+        self,
+        queue: Queue,
+        attempter: Attempter,
+        settings: Delivering,
+        report: Report,
+        requeue_refused: Callable[[float], Awaitable[bool]],
     ) -> None:
+        """`requeue_refused` replays the letters rejected since a time, and tells if it could."""
+        self._requeue_refused = requeue_refused
         self._queue = queue
         self._report = report
         self._loop = asyncio.get_running_loop()
-        self._attempts: dict[asyncio.Task[None], float] = {}
-        """With the time each began, oldest first."""
-        self._retries_under_way = 0
+        self._attempts: set[asyncio.Task[Outcome | Answer | None]] = set()
+        self._retries_under_way: set[Suspect] = set()
         self._hurried = self._stopped = self._woken = False
         self._timer: asyncio.TimerHandle | None = None
-        self._evidence = Evidence(settings.retry, Backoff(settings.retry))
-        self.courier = courier
+        self._poison = PoisonDetector(settings.retry, Backoff(settings.retry))
+        self._breaker = Breaker(self._poison.backoff, self._probe, self._wake)
+        self._may_probe = asyncio.Event()
+        self._refusals = Refusals()
+        self._witness = Witness(queue, lambda entry: self.attempter.attempt(queue, entry))
+        self.hold_reason: str | None = None
+        self.use(attempter)
         self.retune(settings)
         queue.watch(self._wake)
 
     @property
     def health(self) -> Health:
         health = self._report.health
-        health.suspects = len(self._evidence.waiting) + self._retries_under_way
-        health.retrying = self._pacer.held or health.suspects > 0
+        suspects = [*self._poison.waiting, *self._retries_under_way]
+        health.suspects = len(suspects)
+        health.failing_jobs = {each.entry.job: each.answer for each in suspects}
+        health.unavailable = self._breaker.is_open or self._refusals.blames_target
+        health.retrying = health.unavailable or health.suspects > 0
+        health.held_for = self.hold_reason
         return health
 
     @property
     def drained(self) -> bool:
         return self._queue.drained and not self._attempts
 
+    def use(self, attempter: Attempter) -> None:
+        """Also after a change of its pipeline, since other names relate other events."""
+        self.attempter = attempter
+        self._queue.order_by(attempter.pipeline.order, self._report.skipped)
+
+    def hold(self, reason: str | None) -> None:
+        """Begin no attempt until this is called with None."""
+        self.hold_reason = reason
+        self._wake()
+
     def retune(self, settings: Delivering) -> None:
         """Adopt the settings and cut every wait short, since they may be the fix."""
         self._settings = settings
         backoff = Backoff(settings.retry, hurried=self._hurried)
-        self._pacer = Pacer(backoff, settings.concurrency)
-        self._evidence.retry, self._evidence.backoff = settings.retry, backoff
-        for suspect in self._evidence.waiting:
+        self._breaker.close()
+        self._breaker.backoff = backoff
+        self._streak = FailureStreak(backoff, settings.concurrency)
+        self._poison.retry, self._poison.backoff = settings.retry, backoff
+        for suspect in self._poison.waiting:
             suspect.due = 0
         self._wake()
 
@@ -69,7 +102,7 @@ class TargetLoop:
         self._hurried = True
         self.retune(self._settings)
 
-    def attempts_under_way(self) -> list[asyncio.Task[None]]:
+    def attempts_under_way(self) -> list[asyncio.Task[Any]]:
         return list(self._attempts)
 
     async def stop(self) -> None:
@@ -82,7 +115,8 @@ class TargetLoop:
         for task in attempts:
             task.cancel()
         await asyncio.gather(*attempts, return_exceptions=True)
-        for suspect in list(self._evidence.waiting):
+        self._breaker.close()
+        for suspect in list(self._poison.waiting):
             self._give_back(suspect.entry, suspect)
 
     def _wake(self) -> None:
@@ -92,47 +126,66 @@ class TargetLoop:
 
     def _on_wake(self) -> None:
         self._woken = False
-        if self._evidence.waiting:
-            for suspect in [s for s in self._evidence.waiting if s.entry.withdrawn]:
+        if self._poison.waiting:
+            for suspect in [s for s in self._poison.waiting if s.entry.withdrawn]:
                 self._give_back(suspect.entry, suspect)
         self._dispatch()
 
     def _dispatch(self) -> None:
+        if self._breaker.is_open:
+            self._may_probe.set()
+            return
         while turn := self._next_turn():
-            self._attempts[self._loop.create_task(self._work(turn))] = turn.started
+            self._start(turn)
+
+    def _start(self, turn: _Turn) -> asyncio.Task[Outcome | Answer | None]:
+        self._attempts.add(task := self._loop.create_task(self._work(turn)))
+        return task
+
+    async def _probe(self) -> bool:
+        """Make attempts until one reaches for the target, and return whether that answered."""
+        while True:
+            self._may_probe.clear()
+            if (turn := self._next_turn()) is None:
+                await self._may_probe.wait()
+                continue
+            result = await asyncio.shield(self._start(turn))
+            if isinstance(result, Answer):
+                return result.verdict is not Verdict.UNAVAILABLE
+            if result and (was_taken(result) or result.reason == "rejected"):
+                return True
 
     def _next_turn(self) -> _Turn | None:
         """Claim the next entry to try, or else arrange to be called when there may be one."""
-        if self._stopped or len(self._attempts) >= self._settings.concurrency:
+        # A witness must be the only request under way, and many refusals call for one.
+        slots = 1 if self._witness.is_out or self._refusals.are_many else self._settings.concurrency
+        if self._stopped or self.hold_reason or len(self._attempts) >= slots:
             return None
         if self._hurried and self._queue.drained:
             return None  # what is left in a shared buffer is for the other replicas
-        now, pacer = monotonic(), self._pacer
-        if pacer.is_clear and not self._evidence.waiting:
-            entry = self._queue.take()
-            return _Turn(entry, None, now) if entry else None
-        latest = next(reversed(self._attempts.values()), None) if pacer.held else None
-        if (start := pacer.next_start(latest)) > now:
-            self._wake_at(start, now)
+        now = monotonic()
+        if self._streak.next_start > now:
+            self._wake_at(self._streak.next_start, now)
             return None
         due, suspect = self._next_suspect()
         # While nothing succeeds, only an untried job can show that the target is well.
-        if (due > now or pacer.failing or pacer.held) and (entry := self._queue.take()):
+        prefers_new = due > now or self._streak.looks_like_outage or self._breaker.is_open
+        if prefers_new and (entry := self._queue.take()):
             return _Turn(entry, None, now)
         if suspect is None or due > now:
             self._wake_at(due, now)
             return None
-        del self._evidence.waiting[suspect]
-        self._retries_under_way += 1
+        del self._poison.waiting[suspect]
+        self._retries_under_way.add(suspect)
         return _Turn(suspect.entry, suspect, now)
 
     def _next_suspect(self) -> tuple[float, Suspect | None]:
         # Suspects may hang, so they get no more than half of the slots.
-        busy = self._retries_under_way >= max(1, self._settings.concurrency // 2)
-        if not self._evidence.waiting or busy or self._queue.paused:
+        busy = len(self._retries_under_way) >= max(1, self._settings.concurrency // 2)
+        if not self._poison.waiting or busy or self._queue.paused:
             return NEVER, None
-        return self._evidence.next_due(
-            NEVER if self._retries_under_way else self._pacer.next_blind_retry
+        return self._poison.next_due(
+            NEVER if self._retries_under_way else self._streak.next_blind_retry
         )
 
     def _wake_at(self, when: float, now: float) -> None:
@@ -141,75 +194,88 @@ class TargetLoop:
                 self._timer.cancel()
             self._timer = self._loop.call_later(max(0.001, when - now), self._dispatch)
 
-    async def _work(self, turn: _Turn | None) -> None:
-        """Goes on from one delivery to the next, which is cheaper than a task for each."""
-        task, courier = asyncio.current_task(), self.courier
-        assert task is not None
-        while turn is not None:
-            entry, suspect, started = turn.entry, turn.suspect, turn.started
-            try:
-                attempt = await self._try(entry)
-                result = attempt.result
-                if isinstance(result, Outcome):
-                    self._settled(entry, suspect, result, attempt.edits, started)
-                elif result is None:
-                    self._give_back(entry, suspect)
-                elif result.verdict is Verdict.UNWELL:
-                    self._unwell(entry, suspect, result, started)
-                else:
-                    await self._unclear(entry, suspect, result, started)
-            except asyncio.CancelledError:
-                self._give_back(entry, suspect)
-                raise
-            finally:
-                self._retries_under_way -= suspect is not None
-                del self._attempts[task]
-            # Other results may have come without a wait, and a run of those would hog the loop.
-            goes_on = isinstance(result, Outcome) and result.state == "delivered"
-            if turn := self._next_turn() if goes_on and courier is self.courier else None:
-                self._attempts[task] = turn.started
-            self._dispatch()
-
-    async def _try(self, entry: Entry, states: dict[str, bytes] | None = None) -> Attempt:
+    async def _work(self, turn: _Turn) -> Outcome | Answer | None:
+        entry, suspect, started = turn.entry, turn.suspect, turn.started
         try:
-            attempt = await self.courier.attempt(self._queue, entry, states)
+            attempt = await self._try(entry)
+            result = attempt.result
+            if isinstance(result, Outcome) and result.reason == "rejected":
+                result = await self._refused(entry, result)
+            if isinstance(result, Outcome):
+                self._finish(entry, suspect, result, attempt.edits)
+                if was_taken(result):
+                    self._delivered(suspect, started)
+            elif result is None:
+                self._give_back(entry, suspect)
+            elif result.verdict is Verdict.UNAVAILABLE:
+                self._unavailable(entry, suspect, result)
+            else:
+                await self._unclear(entry, suspect, result, started)
+        except asyncio.CancelledError:
+            self._give_back(entry, suspect)
+            raise
+        finally:
+            self._retries_under_way.discard(suspect)
+            self._attempts.discard(asyncio.current_task())
+        self._dispatch()
+        return result
+
+    async def _try(self, entry: Entry) -> Attempt:
+        try:
+            attempt = await self.attempter.attempt(self._queue, entry)
         except Exception as error:
             # Our own fault, so it must neither count against the event nor end its delivery.
             self._report.log.exception("an attempt failed unexpectedly")
-            attempt = Attempt(Answer(Verdict.UNWELL, detail=f"internal: {type(error).__name__}"))
+            attempt = Attempt(
+                Answer(Verdict.UNAVAILABLE, detail=f"internal: {type(error).__name__}")
+            )
         if isinstance(attempt.result, Answer):
             self._report.failed(attempt.result)
         return attempt
 
-    def _settled(
-        self,
-        entry: Entry,
-        suspect: Suspect | None,
-        outcome: Outcome,
-        edits: Counter[str] | None,
-        started: float,
-    ) -> None:
-        self._finish(entry, suspect, outcome, edits)
-        if outcome.state == "delivered":
-            self._succeeded(suspect, started)
-        elif outcome.reason == "rejected":
-            self._pacer.answered(started)
+    def _delivered(self, suspect: Suspect | None, started: float) -> None:
+        self._witness.reset()
+        self._takes_events(self._poison.delivered(suspect, started))
 
-    def _succeeded(self, suspect: Suspect | None, started: float) -> None:
-        self._pacer.succeeded(started)
-        for guilty in self._evidence.succeeded(suspect, started):
-            why = f"failed {guilty.failures} times while the target took other events"
-            self._finish(guilty.entry, guilty, poison(guilty.answer, why))
+    def _takes_events(self, convicted: list[Suspect]) -> None:
+        self._streak.end()
+        self._refusals.end()
+        for guilty in convicted:
+            self._finish(guilty.entry, guilty, poison(guilty))
 
-    def _unwell(
-        self, entry: Entry, suspect: Suspect | None, answer: Answer, started: float
-    ) -> None:
-        now = monotonic()
-        self._pacer.unwell(now, started, answer.retry_after)
+    async def _refused(self, entry: Entry, outcome: Outcome) -> Outcome | None:
+        """Return the dead letter, or None if the target may be at fault and the event must wait."""
+        refusals = self._refusals
+        refusals.add(entry.job)
+        if not refusals.are_many:
+            return outcome
+        if len(self._attempts) > 1:
+            return None
+        said = await self._witness.ask_last()
+        if said is WitnessResult.NONE and not refusals.spans_jobs:
+            return outcome
+        if said is WitnessResult.NONE or refusals.seconds > self._settings.retry.suspect_seconds:
+            said = said if said.is_taken else await self._witness.ask_ahead(entry)
+        if said is WitnessResult.TAKEN:
+            refusals.end()
+            return outcome
+        if said is WitnessResult.TAKEN_AHEAD:
+            refusals.end()  # it may have been mended just now, so the event gets another try
+            return None
+        self._report.refuses_all(outcome)
+        refusals.blames_target = refusals.blames_target or await self._requeue_refused(
+            refusals.began_at
+        )
+        if said is not WitnessResult.FAILED_AHEAD:
+            self._streak.next_start = monotonic() + self._poison.backoff.after(_REFUSAL_DOUBLINGS)
+        return None
+
+    def _unavailable(self, entry: Entry, suspect: Suspect | None, answer: Answer) -> None:
+        self._breaker.open(answer.retry_after)
         if suspect is None:
             self._queue.release(entry)
         else:
-            suspect.waiting_since = now
+            suspect.failing_since = monotonic()
             self._watch(suspect)
 
     async def _unclear(
@@ -217,27 +283,35 @@ class TargetLoop:
     ) -> None:
         now = monotonic()
         if suspect is None and self.health.suspects >= MOST_SUSPECTS:
-            self._pacer.unclear(now, started, blind=False)
+            self._streak.add(now, blind=False)
             self._queue.release(entry)
             return
         suspect = suspect or Suspect(entry, answer, now)
-        self._pacer.unclear(now, started, blind=self._evidence.failed(suspect, answer, now))
-        may_step = self._evidence.may_step_past(suspect, now)
-        step = await look_ahead(self._queue, suspect, started, self._try) if may_step else None
-        if step is not None and step.is_conclusive:
-            self._finish(entry, suspect, poison(answer, OVERTAKEN))
-            for follower, outcome, edits in step.settled:
-                self._finish(follower, None, outcome, edits)
-        else:
-            self._watch(suspect)
-        if step is not None:
-            self._succeeded(None, step.started)
+        self._streak.add(now, blind=self._poison.failed(suspect, answer, now))
+        is_taken = False
+        if suspect.is_alone and len(self._attempts) == 1 and not entry.withdrawn:
+            is_taken = await self._ask_witness(suspect, now, now - started < _QUICK_SECONDS)
+        self._watch(suspect)
+        if is_taken:
+            self._takes_events(self._poison.succeeded(None, monotonic()))
+
+    async def _ask_witness(self, suspect: Suspect, now: float, failed_quickly: bool) -> bool:
+        said = await self._witness.ask_last()
+        if said is WitnessResult.REFUSED:
+            self._poison.failed_a_good_event()
+        is_overdue = self._poison.is_overdue(suspect, now, failed_quickly=failed_quickly)
+        if said is WitnessResult.NONE and is_overdue:
+            said = await self._witness.ask_ahead(suspect.entry, again=True)
+        has_lasted = now - suspect.failing_since >= self._settings.retry.suspect_seconds
+        if said is WitnessResult.TAKEN_AHEAD or (said.is_taken and is_overdue and has_lasted):
+            suspect.is_overtaken, suspect.due = True, 0
+        return said.is_taken
 
     def _watch(self, suspect: Suspect) -> None:
         if suspect.entry.withdrawn:
             self._give_back(suspect.entry, suspect)
         else:
-            self._evidence.waiting[suspect] = None
+            self._poison.waiting[suspect] = None
 
     def _finish(
         self,
@@ -247,12 +321,12 @@ class TargetLoop:
         edits: Counter[str] | None = None,
     ) -> None:
         if suspect is not None:
-            self._evidence.dismiss(suspect)
+            self._poison.dismiss(suspect)
         if not entry.withdrawn:
             self._report.finished(entry, outcome, edits)
         self._queue.finish(entry, outcome)
 
     def _give_back(self, entry: Entry, suspect: Suspect | None) -> None:
         if suspect is not None:
-            self._evidence.dismiss(suspect)
+            self._poison.dismiss(suspect)
         self._queue.release(entry)

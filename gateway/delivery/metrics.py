@@ -11,7 +11,8 @@ from itertools import accumulate
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from gateway.delivery.pipeline import EDIT_REASONS, SKIP_REASONS
+from gateway.targets.base import BACKEND_REASONS
+from gateway.transform.pipeline import EDIT_REASONS, SKIP_REASONS
 
 _PREFIX = "lineage_gateway_"
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 10, 60, 300, 1800, 7200, 86400, float("inf"))
@@ -28,7 +29,9 @@ class TargetMetrics:
         self.delivered = 0
         self.skipped = dict.fromkeys(SKIP_REASONS, 0)
         self.retried = dict.fromkeys(("unwell", "unclear"), 0)
-        self.dead = dict.fromkeys(("rejected", "poison", "unfit", "transform_failed"), 0)
+        self.dead = dict.fromkeys(
+            ("rejected", "poison", "unfit", "transform_failed", "damaged", *BACKEND_REASONS), 0
+        )
         self.edits = dict.fromkeys(EDIT_REASONS, 0)
         self.buckets = [0] * len(_BUCKETS)
         self.seconds = 0.0

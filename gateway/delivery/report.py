@@ -8,7 +8,7 @@ import structlog
 from gateway.buffer.protocol import Entry, Outcome
 from gateway.delivery.health import Health
 from gateway.delivery.metrics import TargetMetrics
-from gateway.targets.protocol import Answer
+from gateway.targets.base import Answer, Verdict
 
 _LOG_SECONDS = 30
 
@@ -27,7 +27,7 @@ class Report:
     def finished(self, entry: Entry, outcome: Outcome, edits: Counter[str] | None) -> None:
         metrics, now = self._metrics, time.time()
         if outcome.state == "dead":
-            metrics.dead[outcome.reason] += 1
+            metrics.dead[outcome.reason] = metrics.dead.get(outcome.reason, 0) + 1
             self._note_error(outcome.status, outcome.detail)
             self._log_rarely(
                 "dead letter", reason=outcome.reason, status=outcome.status, run_id=entry.run_id
@@ -47,11 +47,19 @@ class Report:
             self._owes_recovery = False
             self.log.info("the target takes events again")
 
+    def skipped(self, reason: str) -> None:
+        self._metrics.skipped[reason] += 1
+
     def failed(self, answer: Answer) -> None:
         self._metrics.retried[answer.verdict] += 1
         self._note_error(answer.status, answer.detail)
         cause = {"error": answer.detail} if answer.status is None else {"status": answer.status}
         self._owes_recovery |= self._log_rarely("delivery failed and will be retried", **cause)
+
+    def refuses_all(self, refusal: Outcome) -> None:
+        why = "it refuses every event, so it or a proxy before it is at fault; events are held"
+        detail = ": ".join(filter(None, (why, refusal.detail)))
+        self.failed(Answer(Verdict.UNAVAILABLE, refusal.status, detail))
 
     def _note_error(self, status: int | None, detail: str) -> None:
         parts = [f"HTTP {status}" if status else "", detail]

@@ -1,10 +1,9 @@
 from prometheus_client import CollectorRegistry
 
-from gateway.buffer.archive import DeadLetterQuery
+from gateway.buffer.admin import DeadLetterQuery
 from gateway.buffer.opening import open_buffer
-from gateway.config.root import Config
-from gateway.delivery.turnstile import Turnstile
 from gateway.service.routing import Routing
+from gateway.settings.root import Config
 from gateway.workers import Worker
 from tests.buffer.support import backlog_becomes, record
 
@@ -18,8 +17,7 @@ class Rig:
         config = Config.model_validate({"buffer": {"path": path}, "targets": targets})
         rig.registry, rig.worker = CollectorRegistry(), Worker()
         rig.buffer = await open_buffer(config)
-        turnstile = Turnstile(lambda: rig.worker.is_busy)
-        rig.routing = Routing(rig.buffer, rig.worker, turnstile, rig.registry)
+        rig.routing = Routing(rig.buffer, rig.worker, rig.registry)
         await rig.routing.adopt(rig.routing.plan(config))
         return rig
 
@@ -28,14 +26,17 @@ class Rig:
         await self.buffer.close()
         self.worker.close()
 
-    async def send(self, jobs, numbers=(0,), **overrides):
-        await self.buffer.append([record(job, n, **overrides) for n in numbers for job in jobs])
+    async def send(self, jobs, numbers=(0,), table=None, **overrides):
+        """Each job reads a table of its own, unless one is given for them all."""
+        await self.buffer.append(
+            [record(job, n, **reading(table or job) | overrides) for n in numbers for job in jobs]
+        )
 
     async def drained(self, target="a"):
         await backlog_becomes(self.buffer, target, pending=0)
 
     async def letters(self):
-        return await self.buffer.archive.dead_letters(DeadLetterQuery(), 10_000)
+        return await self.buffer.admin.dead_letters(DeadLetterQuery(), 10_000)
 
     def health(self, target="a"):
         return self.routing.loops[target].health
@@ -44,6 +45,10 @@ class Rig:
         return self.registry.get_sample_value(
             f"lineage_gateway_{name}", {"target": target, **labels}
         )
+
+
+def reading(table):
+    return {"inputs": [{"namespace": "postgres://db.example:5432", "name": table}], "outputs": []}
 
 
 def jobs(count, prefix="job"):

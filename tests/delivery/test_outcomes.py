@@ -9,7 +9,7 @@ import tracemalloc
 import pytest
 from aiohttp import web
 
-from gateway.buffer.archive import EventQuery
+from gateway.buffer.admin import EventQuery
 from tests.delivery.rig import jobs
 from tests.outbound.servers import raw_server
 from tests.support.events import number_of
@@ -108,7 +108,7 @@ async def test_a_skip_is_counted_and_explained(rig, backend):
     delivery = await rig(a=target.target(filter={"exclude": {"job_names": ["tmp*"]}}))
     await delivery.send(["tmp-1", "kept"])
     await delivery.drained()
-    [event] = await delivery.buffer.archive.search(EventQuery(job="tmp-1"), 1)
+    [event] = await delivery.buffer.admin.search(EventQuery(job="tmp-1"), 1)
     assert event.targets["a"].state == "skipped"
     assert "job_names" in event.targets["a"].detail
     assert delivery.metric("events_skipped_total", reason=event.targets["a"].reason) == 1
@@ -117,7 +117,7 @@ async def test_a_skip_is_counted_and_explained(rig, backend):
 
 async def test_a_failing_transform_is_a_dead_letter(rig, backend, monkeypatch):
     delivery = await rig(a=(await backend()).target())
-    monkeypatch.setattr("gateway.delivery.pipeline.Pipeline.prepare", lambda *_: 1 / 0)
+    monkeypatch.setattr("gateway.transform.pipeline.Pipeline.prepare", lambda *_: 1 / 0)
     await delivery.send(["job"])
     await delivery.drained()
     [letter] = await delivery.letters()

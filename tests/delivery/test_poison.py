@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from gateway.buffer.archive import DeadLetterQuery
-from gateway.delivery import loop, stepping
+from gateway.buffer.admin import DeadLetterQuery
+from gateway.delivery import loop
 from tests.delivery.rig import jobs
 from tests.support.events import number_of
 from tests.support.load import assert_in_order
@@ -56,7 +56,7 @@ async def test_an_outage_that_answers_500_makes_no_dead_letter(rig, backend):
         target.fault = None
         await delivery.drained()
     assert await delivery.letters() == []
-    assert target.numbers() == {job: list(range(6)) for job in jobs(12)}
+    assert_in_order(target.numbers(), dict.fromkeys(jobs(12), 6))
 
 
 @pytest.mark.parametrize("job_count", [1, 3, 40])
@@ -97,7 +97,7 @@ async def test_a_hundred_bad_jobs_become_dead_letters_and_go_on(
     assert {(x.summary.job, x.reason, x.status) for x in letters} == {
         (job, "poison", status) for job in jobs(100, "bad")
     }
-    assert all(target.numbers()[job] == [1] for job in jobs(100, "bad"))
+    assert all(set(target.numbers()[job]) == {1} for job in jobs(100, "bad"))
 
 
 async def test_a_dead_letter_takes_both_the_attempts_and_the_time(rig, backend):
@@ -157,7 +157,7 @@ class TestOneJobOnly:
 
         target.fault = None
         target.events.clear()
-        await delivery.buffer.archive.replay_dead_letters(DeadLetterQuery(), False)
+        await delivery.buffer.admin.replay_dead_letters(DeadLetterQuery(), False)
         await delivery.drained()
         assert target.numbers()["job"] == list(range(min(bad), 6))
 
@@ -194,11 +194,10 @@ class TestOneJobOnly:
         assert await delivery.letters() == []
         assert [n for n, _ in itertools.groupby(target.numbers()["job"])] == [1, 0, 1]
 
-    @pytest.mark.parametrize(("ends_at", "moment"), [(1, 0), (3, 3600)])
-    async def test_an_outage_that_ends_during_a_slow_or_long_step_makes_no_dead_letter(
-        self, rig, backend, monkeypatch, ends_at, moment
+    @pytest.mark.parametrize("ends_at", [1, 3])
+    async def test_an_outage_that_ends_during_a_step_makes_no_dead_letter(
+        self, rig, backend, ends_at
     ):
-        monkeypatch.setattr(stepping, "_MOMENT_SECONDS", moment)
         target = await backend()
         target.fault = lambda event: None if target.events or number_of(event) == ends_at else 500
         delivery = await rig(a=target.target(retry=self.RETRY))
@@ -206,3 +205,42 @@ class TestOneJobOnly:
         await delivery.drained()
         assert await delivery.letters() == []
         assert target.numbers() == {"job": [ends_at, 0, 1, 2, 3, 4]}
+
+
+class TestAllShareOneTable:
+    """No other event is sent of its own accord, so the evidence must be asked for."""
+
+    @pytest.mark.parametrize("before", ["delivered", "delivered before a restart", "nothing"])
+    @pytest.mark.parametrize("trouble", ["500", "hang"])
+    async def test_a_bad_event_holds_its_relatives_only_until_it_is_a_dead_letter(
+        self, rig, backend, before, trouble
+    ):
+        target = await backend()
+        fail = (lambda: 500) if trouble == "500" else asyncio.Event().wait
+        target.fault = lambda event: fail() if is_bad(event) else None
+        settings = target.target(retry=HASTY, timeout_seconds=0.3)
+        delivery = await rig(a=settings)
+        earlier = [] if before == "nothing" else ["first"]
+        await delivery.send(earlier, table="t")
+        await delivery.drained()
+        if "restart" in before:
+            delivery = await rig(a=settings)
+        await delivery.send(["bad-1", "bad-2", *jobs(5)], table="t")
+        await delivery.drained()
+        assert [letter.summary.job for letter in await delivery.letters()] == ["bad-2", "bad-1"]
+        arrived = [job for job, _ in itertools.groupby(e["job"]["name"] for e in target.events)]
+        assert arrived == [*earlier, *jobs(5)]
+
+    async def test_an_outage_sends_nothing_ahead_however_long_it_lasts(self, rig, backend):
+        target, tried = await backend(), []
+        delivery = await rig(a=target.target(retry={**HASTY, "suspect_seconds": 0.01}))
+        await delivery.send(["first"], table="t")
+        await delivery.drained()
+        target.fault = lambda event: tried.append(event["job"]["name"]) or 500
+        await delivery.send(jobs(5), table="t")
+        await until(lambda: len(tried) > 30)
+        target.fault = None
+        await delivery.drained()
+        assert set(tried) == {"first", "job-0"}
+        assert await delivery.letters() == []
+        assert list(target.numbers()) == ["first", *jobs(5)]

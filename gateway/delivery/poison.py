@@ -1,4 +1,4 @@
-"""Telling a bad event from a sick target, when the target's answer does not.
+"""Telling a bad event from a failing target, when the target's answer does not.
 
 A failure counts against an event only between two successes of other events. An outage is
 therefore one strike at the most, however long it lasts.
@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 
 from gateway.buffer.protocol import Entry, Outcome
 from gateway.config.delivery import Retry
-from gateway.delivery.backoff import Backoff
-from gateway.delivery.pacing import NEVER
-from gateway.targets.protocol import Answer
+from gateway.delivery.backoff import NEVER, Backoff
+from gateway.targets.base import Answer
 
 MOST_SUSPECTS = 512
 """Beyond this, failing events go back to the queue and wait for their turn to be watched."""
@@ -25,8 +24,8 @@ _ACCEPTED_CHANCE = 1e-9
 class Suspect:
     entry: Entry
     answer: Answer
-    waiting_since: float
-    """Since it first failed, or since the job's next event was last tried ahead of it."""
+    failing_since: float
+    """An outage that is plainly one starts this anew."""
     failed_at: float = -NEVER
     due: float = 0.0
     failures: int = 0
@@ -34,17 +33,23 @@ class Suspect:
     first_strike_at: float = 0.0
     moments: deque[int] = field(default_factory=lambda: deque(maxlen=64))
     """How many successes the target had had at each strike."""
-    steps: int = 0
-    """How often later events have been tried ahead of it."""
-    overtaken: bool = False
-    """Whether a later event was taken at the last step."""
+    is_alone: bool = False
+    """Whether no other event was delivered between its last two failures."""
+    is_overtaken: bool = False
+    """Whether it was overdue when the target took another, so that one more strike decides."""
 
 
-def poison(answer: Answer, why: str) -> Outcome:
-    return Outcome("dead", "poison", ": ".join(filter(None, (why, answer.detail))), answer.status)
+def poison(suspect: Suspect) -> Outcome:
+    why = f"failed {suspect.failures} times while the target took other events"
+    detail = ": ".join(filter(None, (why, suspect.answer.detail)))
+    return Outcome("dead", "poison", detail, suspect.answer.status)
 
 
-class Evidence:
+def _counted(suspect: Suspect) -> int:
+    return suspect.failures if suspect.is_overtaken else suspect.strikes
+
+
+class PoisonDetector:
     """Holds the suspects that wait for their next attempt. Times are on the monotonic clock."""
 
     def __init__(self, retry: Retry, backoff: Backoff) -> None:
@@ -53,7 +58,7 @@ class Evidence:
         self.waiting: dict[Suspect, None] = {}
         self._guilty: set[Suspect] = set()
         self._successes = 0
-        self._latest_success_started = -NEVER
+        self._latest_success_started = self._latest_delivery_started = -NEVER
         self._hiccups: set[int] = set()
         """The recent moments at which the target failed an event that it took later."""
 
@@ -61,6 +66,9 @@ class Evidence:
         """Count a failure, and return whether it was blind: no success since the last one."""
         is_strike = self.has_news_for(suspect)
         blind = suspect.failures > 0 and not is_strike
+        suspect.is_alone = (
+            suspect.failed_at >= self._latest_delivery_started and suspect.failures > 0
+        )
         suspect.answer, suspect.failed_at = answer, now
         suspect.failures += 1
         if not blind:
@@ -69,17 +77,28 @@ class Evidence:
             suspect.strikes += 1
             if suspect.strikes == 1:
                 suspect.first_strike_at = now
-            if (
-                suspect.strikes >= self.retry.poison_attempts
-                and now - suspect.first_strike_at >= self.retry.poison_seconds
-                and self._beyond_chance(suspect.strikes)
-            ):
+            has_lasted = now - suspect.first_strike_at >= self.retry.poison_seconds
+            is_enough = suspect.strikes >= self.retry.poison_attempts and has_lasted
+            if (is_enough or suspect.is_overtaken) and self._beyond_chance(_counted(suspect)):
                 self._guilty.add(suspect)
         suspect.due = now + self.backoff.after(suspect.strikes)
+        # The strike that can decide is not put off by a long wait.
+        if suspect.strikes and now < (
+            decides_at := suspect.first_strike_at + self.retry.poison_seconds
+        ):
+            suspect.due = min(suspect.due, decides_at)
         return blind
 
+    def delivered(self, suspect: Suspect | None, started: float) -> list[Suspect]:
+        """Count a delivery, of a suspect or another event, and give up those that it convicts."""
+        self._latest_delivery_started = max(self._latest_delivery_started, started)
+        return self.succeeded(suspect, started)
+
+    def failed_a_good_event(self) -> None:
+        self._hiccups = self._recent({*self._hiccups, self._successes})
+
     def succeeded(self, suspect: Suspect | None, started: float) -> list[Suspect]:
-        """Count a success, of a suspect or another event, and give up those that it convicts."""
+        """As `delivered`, also for an event that was sent only to test the target."""
         self._successes += 1
         self._latest_success_started = max(self._latest_success_started, started)
         if suspect is not None:
@@ -89,7 +108,7 @@ class Evidence:
         convicted = []
         for each in [s for s in self._guilty if s in self.waiting and self.has_news_for(s)]:
             self._guilty.remove(each)
-            if self._beyond_chance(each.strikes):
+            if self._beyond_chance(_counted(each)):
                 del self.waiting[each]
                 convicted.append(each)
         return convicted
@@ -113,9 +132,15 @@ class Evidence:
         )
         return due, suspect
 
-    def may_step_past(self, suspect: Suspect, now: float) -> bool:
-        waited = now - suspect.waiting_since >= self.retry.suspect_seconds
-        return waited and suspect.failures > 1 and self._beyond_chance(suspect.failures)
+    def is_overdue(self, suspect: Suspect, now: float, *, failed_quickly: bool) -> bool:
+        """Whether it has failed for so long that a later event may be tried ahead of it.
+
+        An outage may well end during a slow failure, and the later event would then come early.
+        """
+        retry, lasted = self.retry, now - suspect.failing_since
+        is_enough = suspect.failures >= retry.poison_attempts and lasted >= retry.poison_seconds
+        waited = lasted >= retry.suspect_seconds or (is_enough and failed_quickly)
+        return waited and self._beyond_chance(suspect.failures)
 
     def _beyond_chance(self, failures: int) -> bool:
         successes = min(self._successes, _RECENT_SUCCESSES) or 1

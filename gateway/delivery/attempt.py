@@ -1,0 +1,147 @@
+"""One attempt at one event: prepare it for the target, send it, and say how that went."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import lru_cache
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from gateway.buffer.protocol import Entry, Outcome, Queue, Unavailable
+from gateway.events.codec import CACHED_BODIES, LARGEST_CACHED_BODY
+from gateway.events.packing import pack, unpack
+from gateway.events.verdicts import why_dead
+from gateway.targets.base import Answer, Sender, Verdict
+from gateway.transform.pipeline import Pipeline, Prepared
+from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
+
+_HUGE_EVENT_BYTES = 4 * 1024 * 1024
+_LONGEST_DETAIL = 2000
+
+_States = dict[str, bytes | None]
+
+# Unpacking for each of three targets is 4% of an event's CPU.
+_unpack_cached = lru_cache(CACHED_BODIES)(unpack)
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    result: Outcome | Answer | None
+    """An outcome if that settles the event, the answer if not, None if it was withdrawn."""
+    edits: Counter[str] | None = None
+
+
+class SharedClaims(Protocol):
+    """What other replicas have learned about paths reaches this one a little later."""
+
+    def may_lag(self, at: float) -> bool: ...
+
+    async def catch_up(self, at: float) -> None:
+        """Raises `Unavailable`."""
+
+
+class Attempter:
+    def __init__(
+        self, pipeline: Pipeline, sender: Sender, worker: Worker, claims: SharedClaims | None = None
+    ) -> None:
+        self._claims = claims
+        self.pipeline = pipeline
+        self.sender = sender
+        self._worker = worker
+        self._huge = asyncio.Lock()
+
+    async def attempt(self, queue: Queue, entry: Entry) -> Attempt:
+        # Huge ones go one at a time, or a slow target would hold `concurrency` of them in memory.
+        async with self._huge if entry.size > _HUGE_EVENT_BYTES else nullcontext():
+            return await self._attempt(queue, entry)
+
+    async def _attempt(self, queue: Queue, entry: Entry) -> Attempt:
+        try:
+            packed = entry.packed or await queue.load(entry)
+            run = entry.run if self.pipeline.stateful else None
+            state = await queue.run_state(run) if run else None
+        except Unavailable as error:
+            return Attempt(
+                None if entry.withdrawn else Answer(Verdict.UNAVAILABLE, detail=str(error))
+            )
+        try:
+            prepared = await self._prepare_with_all_claims(entry, packed, state, {})
+            if isinstance(prepared, Prepared) and prepared.needs_states:
+                others = {key: await queue.run_state(key) for key in prepared.needs_states}
+                prepared = await self._prepare_with_all_claims(entry, packed, state, others)
+        except Unavailable as error:
+            return Attempt(Answer(Verdict.UNAVAILABLE, detail=str(error)))
+        except WorkerDied as error:
+            return Attempt(Answer(Verdict.UNCLEAR, detail=str(error)))
+        except OSError as error:
+            return Attempt(
+                Answer(Verdict.UNAVAILABLE, detail=f"no process for large events: {error}")
+            )
+        if isinstance(prepared, Outcome):
+            return Attempt(prepared)
+        return Attempt(await self._send(entry, prepared), prepared.edits)
+
+    async def _prepare_with_all_claims(
+        self, entry: Entry, packed: bytes, state: bytes | None, others: _States
+    ) -> Prepared | Outcome:
+        shared, claims = self._claims, self.pipeline.claims
+        if not (claims and shared and shared.may_lag(entry.accepted_at)):
+            return await self._prepare(entry, packed, state, others)
+        version = claims.version
+        prepared = await self._prepare(entry, packed, state, others)
+        if isinstance(prepared, Prepared) and prepared.needs_claims:
+            await shared.catch_up(entry.accepted_at)
+            if claims.version != version:
+                return await self._prepare(entry, packed, state, others)
+        return prepared
+
+    async def _prepare(
+        self, entry: Entry, packed: bytes, state: bytes | None, others: _States
+    ) -> Prepared | Outcome:
+        position, at = entry.position, entry.accepted_at
+        arguments = self.pipeline, packed, entry.key_name, position, state, at, others
+        if entry.size + len(state or b"") > LARGE_EVENT_BYTES:
+            prepared = await self._worker.run(_prepare_packed, *arguments)
+            if isinstance(prepared, Prepared):
+                prepared.bodies[:] = await asyncio.to_thread(list, map(unpack, prepared.bodies))
+            return prepared
+        prepared = _prepare(
+            _unpack_cached if entry.size <= LARGEST_CACHED_BODY else unpack, *arguments
+        )
+        # Preparing several events and then sending them all takes 11% less CPU.
+        await asyncio.sleep(0)
+        return prepared
+
+    async def _send(self, entry: Entry, prepared: Prepared) -> Outcome | Answer | None:
+        states = prepared.run_state, prepared.other_states
+        if prepared.skipped:
+            return Outcome("skipped", prepared.skipped, prepared.detail, None, *states)
+        for body in prepared.bodies:
+            if entry.withdrawn:
+                return None
+            answer = await self.sender.send(body, entry.job, entry.replay)
+            if answer.verdict is Verdict.BAD_EVENT:
+                # Its run state is not kept: datasets carried from it could spoil later events.
+                return Outcome("dead", answer.reason, answer.detail, answer.status)
+            if answer.verdict is not Verdict.DELIVERED:
+                return answer
+        return Outcome("delivered", "", prepared.detail, None, *states)
+
+
+def _prepare(
+    body_of: Callable[[bytes], bytes], pipeline: Pipeline, packed: bytes, *arguments: Any
+) -> Prepared | Outcome:
+    try:
+        return pipeline.prepare(body_of(packed), *arguments)
+    except Exception as error:
+        reason, detail = why_dead(error)
+        return Outcome("dead", reason, detail[:_LONGEST_DETAIL])
+
+
+def _prepare_packed(*arguments: Any) -> Prepared | Outcome:
+    """Unpickling a large body would stall the event loop; unpacking it in a thread does not."""
+    prepared = _prepare(unpack, *arguments)
+    if isinstance(prepared, Prepared):
+        prepared.bodies[:] = map(pack, prepared.bodies)
+    return prepared
