@@ -1,7 +1,7 @@
-"""A running gateway's admin API, with the methods of the `Archive` behind it."""
+"""A running gateway's admin API, with the methods of the `BufferAdmin` behind it."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -12,7 +12,7 @@ from msgspec import structs
 
 from gateway.admin import messages
 from gateway.admin.status import Status
-from gateway.buffer.archive import (
+from gateway.buffer.admin import (
     DeadLetter,
     DeadLetterQuery,
     EventQuery,
@@ -22,6 +22,14 @@ from gateway.buffer.archive import (
 )
 from gateway.cli.errors import Failure
 from gateway.cli.text import one_line
+from gateway.datasets.model import (
+    DatasetPage,
+    DatasetQuery,
+    EventSelector,
+    FootprintOutcomes,
+    Knowledge,
+)
+from gateway.history.messages import ImportReport
 
 _Answer = TypeVar("_Answer")
 
@@ -34,7 +42,7 @@ class NotListening(Failure):
     """No connection could be made, so the gateway may be stopped."""
 
 
-class _Refusal(msgspec.Struct):
+class _ApiError(msgspec.Struct):
     error: str
     code: str
 
@@ -51,9 +59,23 @@ class AdminClient:
     async def status(self) -> Status:
         return await self._ask(Status, "GET", "status")
 
-    async def search(self, query: EventQuery, limit: int) -> list[StoredEvent]:
-        parameters = _parameters(**structs.asdict(query), limit=limit)
+    async def search(
+        self, query: EventQuery, limit: int, selector: EventSelector
+    ) -> list[StoredEvent]:
+        wanted = structs.asdict(query) | structs.asdict(selector)
+        parameters = _parameters(**wanted, limit=limit, waits=True)
         return (await self._ask(messages.Events, "GET", "events", params=parameters)).events
+
+    async def datasets(self, query: DatasetQuery) -> AsyncIterator[DatasetPage]:
+        async for line in self._lines("datasets/all", **structs.asdict(query)):
+            yield msgspec.json.decode(line, type=DatasetPage)
+
+    async def outcomes(self) -> AsyncIterator[list[FootprintOutcomes]]:
+        async for line in self._lines("datasets/outcomes"):
+            yield msgspec.json.decode(line, type=list[FootprintOutcomes])
+
+    async def knowledge(self) -> Knowledge:
+        return await self._ask(Knowledge, "GET", "datasets/knowledge")
 
     async def event(self, event_id: str) -> tuple[StoredEvent, bytes]:
         opened = await self._ask(messages.OpenedEvent, "GET", f"events/{_segment(event_id)}")
@@ -66,24 +88,22 @@ class AdminClient:
         page = await self._post(messages.DeadLetters, "dead-letters/search", search)
         return page.dead_letters
 
-    async def export(self, target: str | None, dead_letters: bool) -> AsyncIterator[bytes]:
-        parameters = _parameters(target=target, dead_letters=dead_letters)
-        async with self._request("GET", "export", params=parameters) as response:
-            # Whole lines only, so that a broken connection leaves no part of an event behind.
-            started: list[bytes] = []
-            async for chunk in response.content.iter_any():
-                *ended, rest = chunk.split(b"\n")
-                for ending in ended:
-                    yield b"".join([*started, ending])
-                    started.clear()
-                started.append(rest)
+    def export(self, target: str | None, dead_letters: bool) -> AsyncIterator[bytes]:
+        return self._lines("export", target=target, dead_letters=dead_letters)
 
-    async def replay(self, target: str, query: EventQuery, force: bool) -> Replayed:
-        choice = messages.EventChoice(**structs.asdict(query), force=force)
+    def export_all(self) -> AsyncIterator[bytes]:
+        return self._lines("export", all=True)
+
+    async def replay(
+        self, target: str, query: EventQuery, force: bool, dry_run: bool = False
+    ) -> Replayed:
+        choice = messages.EventChoice(**structs.asdict(query), force=force, dry_run=dry_run)
         return await self._post(Replayed, f"targets/{_segment(target)}/replay", choice)
 
-    async def replay_dead_letters(self, query: DeadLetterQuery, force: bool) -> Replayed:
-        choice = messages.LetterChoice(**structs.asdict(query), force=force)
+    async def replay_dead_letters(
+        self, query: DeadLetterQuery, force: bool, dry_run: bool = False
+    ) -> Replayed:
+        choice = messages.LetterChoice(**structs.asdict(query), force=force, dry_run=dry_run)
         return await self._post(Replayed, "dead-letters/replay", choice)
 
     async def purge_dead_letters(self, query: DeadLetterQuery) -> int:
@@ -94,6 +114,30 @@ class AdminClient:
 
     async def forget_target(self, target: str) -> int:
         return (await self._post(messages.Count, f"targets/{_segment(target)}/forget")).count
+
+    async def begin_import(self, target: str) -> AsyncGenerator[ImportReport]:
+        """The import lasts until the reports end, or are no longer read."""
+        async for line in self._lines(f"targets/{_segment(target)}/imports", "POST"):
+            yield msgspec.json.decode(line, type=ImportReport)
+
+    async def step_import(self, import_id: str) -> ImportReport:
+        return await self._post(ImportReport, f"imports/{import_id}/step")
+
+    async def end_import(self, import_id: str) -> None:
+        await self._post(ImportReport, f"imports/{import_id}/end")
+
+    async def _lines(
+        self, path: str, method: str = "GET", /, **values: object
+    ) -> AsyncIterator[bytes]:
+        async with self._request(method, path, params=_parameters(**values)) as response:
+            # Whole lines only, so that a broken connection leaves no part of an event behind.
+            started: list[bytes] = []
+            async for chunk in response.content.iter_any():
+                *ended, rest = chunk.split(b"\n")
+                for ending in ended:
+                    yield b"".join([*started, ending])
+                    started.clear()
+                started.append(rest)
 
     async def _post(self, kind: type[_Answer], path: str, body: object = None) -> _Answer:
         data = aiohttp.BytesPayload(msgspec.json.encode(body), content_type="application/json")
@@ -126,7 +170,7 @@ class AdminClient:
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> Exception:
         try:
-            refusal = msgspec.json.decode(await response.read(), type=_Refusal)
+            refusal = msgspec.json.decode(await response.read(), type=_ApiError)
         except msgspec.DecodeError:
             return self._stranger(response)
         if refusal.code == "needs_force":

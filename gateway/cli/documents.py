@@ -17,7 +17,7 @@ from typing import IO
 
 import click
 
-from gateway.events.text import GZIP_MAGIC, encoding_of
+from gateway.events.codec import GZIP_MAGIC
 
 # Besides space: what parts an array's items, the byte-order marks of files that were joined,
 # RFC 7464's record separator, and the end-of-file mark that `copy` appends on Windows.
@@ -33,7 +33,7 @@ _scan = json.JSONDecoder(
 
 
 @dataclass(frozen=True)
-class Document:
+class InputEvent:
     place: str
     body: bytes
 
@@ -44,7 +44,7 @@ class Unreadable:
     problem: str
 
 
-def read_documents(files: Sequence[str]) -> Iterator[Document | Unreadable]:
+def read_documents(files: Sequence[str]) -> Iterator[InputEvent | Unreadable]:
     """Yield each event, and each stretch of input that is none. `-` or no file is stdin."""
     if not files and sys.stdin.isatty():
         raise click.UsageError("name a file, or pipe events in")
@@ -59,11 +59,11 @@ def read_documents(files: Sequence[str]) -> Iterator[Document | Unreadable]:
                 yield from split(stream, name)
 
 
-def split(stream: io.BufferedReader, name: str) -> Iterator[Document | Unreadable]:
+def split(stream: io.BufferedReader, name: str) -> Iterator[InputEvent | Unreadable]:
     try:
         is_packed = stream.peek(2).startswith(GZIP_MAGIC)
         raw = gzip.GzipFile(fileobj=stream) if is_packed else stream
-        encoding = encoding_of(raw.peek(4))
+        encoding = json.detect_encoding(raw.peek(4))
         # Either way, what is not valid text reaches ingest as the producer would have sent it.
         is_utf8 = encoding.startswith("utf-8")
         errors = "surrogateescape" if is_utf8 else "surrogatepass"
@@ -88,7 +88,7 @@ class _Splitter:
         self._item: int | None = None
         """The number of the latest item, inside an array."""
 
-    def run(self) -> Iterator[Document | Unreadable]:
+    def run(self) -> Iterator[InputEvent | Unreadable]:
         while self._find_start():
             character = self._text[self._at]
             if character == "]" or (character == "[" and self._item is None):
@@ -107,7 +107,7 @@ class _Splitter:
             if not self._read_on():
                 return False
 
-    def _take(self) -> Document | Unreadable:
+    def _take(self) -> InputEvent | Unreadable:
         place = f"{self._name} line {self._line}"
         is_object = self._text[self._at] == "{"
         if self._item is not None:
@@ -125,7 +125,7 @@ class _Splitter:
         self._move_to(end)
         if not is_object:
             return Unreadable(place, "not an event, which is a JSON object")
-        return Document(place, text.encode("utf-8", self._errors))
+        return InputEvent(place, text.encode("utf-8", self._errors))
 
     def _find_end(self) -> int:
         while True:

@@ -72,6 +72,12 @@ config_option = click.option(
     metavar="FILE",
     help="The config file.",
 )
+job_namespace_option = click.option(
+    "--job-namespace",
+    type=search_text,
+    metavar="NAME",
+    help="Only the events of jobs in this namespace, as received.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 files_argument = click.argument(

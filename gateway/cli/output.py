@@ -87,6 +87,10 @@ def json_line(fields: dict[str, Any]) -> None:
     write(printable(msgspec.json.encode(fields).decode()).encode() + b"\n")
 
 
+def json_lines(values: Sequence[object]) -> None:
+    write(printable(msgspec.json.Encoder().encode_lines(values).decode()).encode())
+
+
 def fields_of(value: object) -> dict[str, Any]:
     """Return a Struct's fields for `--json`, with times in RFC 3339 and any `summary` unnested."""
     fields: dict[str, Any] = _spell_times("", msgspec.to_builtins(value))

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 import click
 
 from gateway.admin.status import TargetStatus
-from gateway.buffer.archive import Replayed
+from gateway.buffer.admin import Replayed
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.fleet import Fleet, Replica
+from gateway.cli.gateways import Gateways, Replica
 from gateway.cli.options import combined, json_option
 from gateway.cli.text import counted, one_line, shorten
 
@@ -20,9 +20,10 @@ replay_options = combined(
     click.option(
         "--force",
         is_flag=True,
-        help="Replay even where a job's later events are no longer retained, "
-        "which leaves the target with an old state of that job.",
+        help="Replay even where later related events are no longer retained, "
+        "which leaves the target with an old state of their jobs and datasets.",
     ),
+    click.option("--dry-run", is_flag=True, help="Only count what would be sent."),
     click.option("--wait", is_flag=True, help="Return only once the events have been sent."),
     # A replay deletes nothing and so never asks, but scripts pass --yes to whatever changes things.
     click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False),
@@ -31,7 +32,7 @@ replay_options = combined(
 
 
 async def run_replay(
-    fleet: Fleet,
+    gateways: Gateways,
     start: Callable[[Replica], Awaitable[Replayed]],
     *,
     target: str | None,
@@ -50,17 +51,23 @@ async def run_replay(
             output.say(replica.prefix + _describe(replayed, noun))
         return replayed, time.monotonic()
 
-    started = {replica: result for replica, result in await fleet.each(queue) if result[0].queued}
-    if wait:
-        await fleet.each(lambda replica: _follow(replica, target, started[replica][1]), [*started])
+    started = {
+        replica: result for replica, result in await gateways.each(queue) if result[0].queued
+    }
+    if wait and not any(replayed.dry_run for replayed, _ in started.values()):
+        await gateways.each(
+            lambda replica: _follow(replica, target, started[replica][1]), [*started]
+        )
 
 
 def _describe(replayed: Replayed, noun: str) -> str:
     if not replayed.chosen:
         return f"No {noun} matches; nothing was queued."
     later = replayed.queued - replayed.chosen
-    behind = f", and {counted(later, 'later event')} to keep the order" if later > 0 else ""
-    return f"Queued {counted(replayed.chosen, noun)} of {counted(replayed.jobs, 'job')}{behind}."
+    behind = f" and {counted(later, 'later related event')} to keep the order" if later > 0 else ""
+    verb = "Would queue" if replayed.dry_run else "Queued"
+    in_all = f"{counted(replayed.queued, 'event')} of {counted(replayed.jobs, 'job')}"
+    return f"{verb} {counted(replayed.chosen, noun)}{behind}: {in_all} in all."
 
 
 async def _follow(replica: Replica, target: str | None, queued_at: float) -> None:

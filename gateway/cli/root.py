@@ -25,8 +25,11 @@ _COMMANDS = {
     "check": "check",
     "preview": "preview",
     "send": "send",
+    "import": "import_history",
     "status": "status",
     "trace": "trace",
+    "datasets": "datasets",
+    "diff": "diff",
     "dead-letters": "dead_letters",
     "replay": "replay",
     "pause": "targets",
@@ -35,6 +38,7 @@ _COMMANDS = {
     "export": "export",
     "config": "config",
 }
+_FUNCTIONS = {"import": "import_history"}
 
 # A progress bar hides it.
 _SHOW_CURSOR = b"\x1b[?25h"
@@ -48,7 +52,9 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = importlib.import_module(f"gateway.cli.commands.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        command: click.Command = getattr(
+            module, _FUNCTIONS.get(cmd_name, cmd_name.replace("-", "_"))
+        )
         return command
 
     def resolve_command(

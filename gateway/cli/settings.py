@@ -9,15 +9,16 @@ from gateway.cli.text import one_line
 
 # Imported late: with --url and --token a command needs no config, and pydantic is slow to load.
 if TYPE_CHECKING:
-    from gateway.config.loading import Loaded
-    from gateway.config.root import Config
-    from gateway.delivery.pipeline import Pipeline
+    from gateway.discovery.learning import Learner
+    from gateway.settings.loading import Loaded
+    from gateway.settings.root import Config
+    from gateway.transform.pipeline import Pipeline
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 def load_config(path: Path | None, advice: str = "") -> "Loaded":
-    from gateway.config.loading import ConfigError, load
+    from gateway.settings.loading import ConfigError, load
 
     try:
         return load(path)
@@ -34,17 +35,17 @@ def no_such_target(name: str, known: Iterable[str]) -> str:
     return one_line(f"there is no target {name!r}; the targets are: {', '.join(known) or 'none'}")
 
 
-def pipelines_of(config: "Config", names: Iterable[str]) -> dict[str, "Pipeline"]:
-    """Build targets' pipelines as the gateway would, with the locations it last discovered."""
-    from gateway.delivery.pipeline import Pipeline
-    from gateway.rewrite.discovery import stored_locations
+def pipelines_of(
+    config: "Config", names: Iterable[str], learner: "Learner | None" = None
+) -> dict[str, "Pipeline"]:
+    """Build targets' pipelines as the gateway would, with what it has discovered and learned."""
+    from gateway.discovery.learning import stored_learner
+    from gateway.discovery.manager import plan_rewrites
+    from gateway.service.routing import pipeline_for
 
-    directory = config.buffer.path if config.buffer.type == "sqlite" else None
-    pipelines = {}
-    for name in names or config.targets:
+    names = list(names or config.targets)
+    for name in names:
         if name not in config.targets:
             raise BadConfig(no_such_target(name, config.targets))
-        rewrite = config.rewrite_for(name)
-        discovered = stored_locations(rewrite, directory)
-        pipelines[name] = Pipeline(config.targets[name], rewrite, discovered)
-    return pipelines
+    rewrites, learner = plan_rewrites(config), learner or stored_learner(config)
+    return {name: pipeline_for(name, config, rewrites, learner) for name in names}

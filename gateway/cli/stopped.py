@@ -3,29 +3,91 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
+from pathlib import Path
 
+import click
 from msgspec.structs import replace
 
 from gateway.admin.status import Status, summarize_buffer
-from gateway.buffer.archive import Inspector
+from gateway.admin.waiting import first_wait, with_waits
+from gateway.buffer.admin import EventQuery, Inspector, StoredEvent
 from gateway.buffer.opening import open_inspector
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from gateway.cli import output
 from gateway.cli.errors import Failure
+from gateway.cli.settings import load_config, pipelines_of
 from gateway.cli.text import one_line
-from gateway.config.root import Config
+from gateway.datasets.changes import outcomes_in_use
+from gateway.datasets.index import DatasetIndex
+from gateway.datasets.knowledge import knowledge_in
+from gateway.datasets.model import (
+    DatasetPage,
+    DatasetQuery,
+    EventSelector,
+    FootprintOutcomes,
+    Knowledge,
+)
+from gateway.discovery.manager import plan_rewrites
+from gateway.events.relations import Ordering
+from gateway.settings.root import Config
+from gateway.transform.pipeline import Pipeline
 
 
 class StoppedBuffer:
     """Reads as an `AdminClient` does."""
 
-    def __init__(self, inspector: Inspector, config: Config | None) -> None:
+    def __init__(
+        self, inspector: Inspector, config: Config, is_whole: bool, names_from: Path | None
+    ) -> None:
+        """Unless the config `is_whole`, it only says where the buffer is, and the one at
+        `names_from` is loaded if names are asked for."""
+        self._buffer = config.buffer
+        self._names_from = names_from
         self._inspector = inspector
-        self._config = config
-        self.search = inspector.search
+        self._config = config if is_whole else None
         self.event = inspector.event
         self.dead_letters = inspector.dead_letters
         self.export = inspector.export
+        self.export_all = inspector.export_all
+        self._index = DatasetIndex(inspector, lambda: self._pipelines)
+
+    @cached_property
+    def _pipelines(self) -> dict[str, Pipeline]:
+        config = self._config
+        if config is None and self._names_from:
+            # What was discovered and learned lies beside the buffer that is being read.
+            config = load_config(self._names_from).config.model_copy(
+                update={"buffer": self._buffer}
+            )
+        return pipelines_of(config, ()) if config else {}
+
+    def _require_targets(self) -> None:
+        if self._config is None and self._names_from is None:
+            raise click.UsageError("the names that targets get depend on the config; add --config")
+
+    async def search(
+        self, query: EventQuery, limit: int, selector: EventSelector
+    ) -> list[StoredEvent]:
+        events = await self._index.search(query, selector, limit)
+        return await with_waits(events, self._inspector, self._ordering)
+
+    def datasets(self, query: DatasetQuery) -> AsyncIterator[DatasetPage]:
+        if query.unresolved or query.target:
+            self._require_targets()
+        return self._index.datasets(query)
+
+    def outcomes(self) -> AsyncIterator[list[FootprintOutcomes]]:
+        return outcomes_in_use(self._index)
+
+    async def knowledge(self) -> Knowledge:
+        self._require_targets()
+        return knowledge_in(self._pipelines)
+
+    def _ordering(self, target: str) -> Ordering | None:
+        if self._config is None or target not in self._config.targets:
+            return None
+        return self._pipelines[target].order
 
     async def status(self) -> Status:
         status = summarize_buffer(await self._inspector.status())
@@ -33,12 +95,19 @@ class StoppedBuffer:
             return replace(status, buffer=replace(status.buffer, max_bytes=None))
         types = {name: target.type for name, target in self._config.targets.items()}
         targets = {name: replace(t, type=types.get(name)) for name, t in status.targets.items()}
-        return replace(status, targets=targets)
+        for name, target in targets.items():
+            if target.pending > 1 and (ordering := self._ordering(name)):
+                targets[name] = replace(
+                    target, waiting=await first_wait(self._inspector, name, ordering)
+                )
+        indexes = [replace(each, holding=False) for each in plan_rewrites(self._config).summaries()]
+        return replace(status, targets=targets, discovery=indexes)
 
 
 @asynccontextmanager
-async def open_stopped(config: Config, *, is_whole: bool) -> AsyncIterator[StoppedBuffer]:
-    """Unless the config `is_whole`, it only says where the buffer is."""
+async def open_stopped(
+    config: Config, *, is_whole: bool, names_from: Path | None = None
+) -> AsyncIterator[StoppedBuffer]:
     buffer = config.buffer
     place = buffer.path if buffer.type == "sqlite" else f"the Kafka topic {buffer.topic}"
     output.note(f"Reading the buffer in {place} directly.")
@@ -47,7 +116,7 @@ async def open_stopped(config: Config, *, is_whole: bool) -> AsyncIterator[Stopp
     try:
         inspector = await open_inspector(config)
         try:
-            yield StoppedBuffer(inspector, config if is_whole else None)
+            yield StoppedBuffer(inspector, config, is_whole, names_from)
         finally:
             await inspector.close()
     except (CannotOpen, Unavailable) as error:

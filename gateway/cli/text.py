@@ -1,7 +1,7 @@
 """Turning values into text that is safe and easy to read in a terminal."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 # Control characters but the line feed, the marks that reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile(
@@ -25,6 +25,11 @@ def shorten(text: str, length: int) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_of(names: Sequence[str | None]) -> str:
+    first, *others = list(dict.fromkeys(filter(None, names))) or ["-"]
+    return f"{first} and {len(others)} more" if others else first
 
 
 def tally(counts: Mapping[str, int]) -> str:

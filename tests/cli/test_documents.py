@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.cli.documents import Document, Unreadable, split
+from gateway.cli.documents import InputEvent, Unreadable, split
 
 EVENTS = [{"job": {"name": name}, "inputs": [{"name": "a"}, {}]} for name in ("梨 }{", 'b"]', "c")]
 LINES = [json.dumps(event, ensure_ascii=False) for event in EVENTS]
@@ -18,7 +18,7 @@ def read(content):
     raw = content if isinstance(content, bytes) else content.encode()
     found = list(split(io.BufferedReader(io.BytesIO(raw)), "f"))
     problems = [f"{each.place}: {each.problem}" for each in found if isinstance(each, Unreadable)]
-    return [each.body for each in found if isinstance(each, Document)], problems
+    return [each.body for each in found if isinstance(each, InputEvent)], problems
 
 
 LAYOUTS = {
@@ -94,7 +94,7 @@ def test_an_event_is_yielded_before_the_next_line_is_written():
         documents = split(stream, "f")
         for number, line in enumerate(LINES, 1):
             pipe.write(f"{line}\n".encode())
-            assert next(documents) == Document(f"f line {number}", line.encode())
+            assert next(documents) == InputEvent(f"f line {number}", line.encode())
 
 
 @given(st.binary() | st.text('{}[]",:\\ \n\r1a').map(str.encode))

@@ -35,7 +35,7 @@ async def test_check_sums_up_targets_and_warnings_without_secrets(cli, gateway):
 
 
 async def test_check_warns_that_kafka_needs_its_extra(cli, gateway, monkeypatch):
-    buffer = {"type": "kafka", "bootstrap_servers": f"127.0.0.1:{free_port()}"}
+    buffer = {"type": "kafka", "bootstrap_servers": f"127.0.0.1:{free_port()}", "partitions": 1}
     unstarted = await gateway(start=False, buffer=buffer, targets={"a": plain()})
     assert (await cli(unstarted, "check", "--json")).lines[0]["warnings"] == []
     monkeypatch.setitem(sys.modules, "aiokafka", None)

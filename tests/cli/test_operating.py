@@ -103,7 +103,7 @@ async def test_a_dead_letter_is_found_and_its_replay_rewinds_the_job(cli, gatewa
     target = await backend()
     target.fault = rejecting(1)
     running = await gateway(targets={"t": target.target()})
-    await running.accept(*events(3), run_event("bystander"))
+    await running.accept(*events(3), run_event("bystander", inputs=[], outputs=[]))
     await running.drained()
 
     [letter] = (await cli(running, "dead-letters", "list", "--json")).lines
@@ -116,7 +116,7 @@ async def test_a_dead_letter_is_found_and_its_replay_rewinds_the_job(cli, gatewa
 
     target.fault = None
     replayed = await cli(running, "dead-letters", "replay", letter["id"], "--wait")
-    assert "1 dead letter of 1 job, and 1 later event" in replayed.stdout
+    assert "1 dead letter and 1 later related event" in replayed.stdout
     assert target.numbers() == {"press_pears": [0, 2, 1, 2], "bystander": [0]}
     assert "No dead letters" in (await cli(running, "dead-letters", "list")).stdout
 
@@ -173,7 +173,7 @@ async def test_purge_asks_and_deletes_only_what_was_chosen(cli, gateway, backend
 async def test_a_target_added_later_is_backfilled(cli, gateway, backend):
     first, later = await backend(), await backend()
     running = await gateway(targets={"first": first.target()})
-    await running.accept(run_event("early"))
+    await running.accept(run_event("early", inputs=[], outputs=[]))
     await running.accept(*events(2))
     await reload(running, targets={"first": first.target(), "later": later.target()})
     assert "not in the config then" in (await cli(running, "trace", RUN)).stdout

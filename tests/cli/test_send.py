@@ -86,6 +86,26 @@ async def test_sending_to_the_gateway(cli, gateway, backend, events_file):
     assert "this is the admin port" in astray.stderr
 
 
+@pytest.mark.parametrize("server", [{}, {"max_batch_events": 7}, {"max_body_bytes": 5000}])
+async def test_batches_keep_the_order_and_each_faults_line(
+    cli, gateway, backend, events_file, server
+):
+    target = await backend()
+    running = await gateway(server=server, targets={"t": target.target()})
+    lines = [run_event(number=number) for number in range(200)]
+    lines[50], lines[51], lines[120] = {"eventType": "START"}, "{oops", {"job": 1}
+    file = events_file(*lines)
+
+    sent = await cli(running, "send", file, exits=1)
+    await running.drained()
+
+    assert target.numbers() == {"press_pears": [n for n in range(200) if n not in (50, 51, 120)]}
+    faults = ["line 51: refused with 400", "line 52: not JSON", "line 121: refused with 400"]
+    for fault, said in zip(faults, sent.stderr.splitlines(), strict=True):
+        assert said.startswith(f"{file} {fault}")
+    assert await running.metric("acknowledgement_seconds_count") < 100
+
+
 async def test_a_tls_listener_is_trusted_by_its_own_certificate(cli, gateway, tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")

@@ -12,15 +12,21 @@ from msgspec import Struct, structs
 from gateway.admin.status import without_secrets
 from gateway.cli import output
 from gateway.cli.errors import BadConfig
+from gateway.cli.indexes import show_index
 from gateway.cli.options import config_option, json_option
+from gateway.cli.receiver_summary import ReceiverSummary, summarize_receiver
 from gateway.cli.running import asynchronous
 from gateway.cli.settings import load_config, pipelines_of
 from gateway.cli.text import counted, size
-from gateway.config.root import Config
-from gateway.delivery.pipeline import Pipeline
-from gateway.ingest.tls import ListenerTls
-from gateway.outbound.tls import client_context
-from gateway.targets.probe import Finding, probe
+from gateway.discovery.manager import plan_rewrites
+from gateway.discovery.summary import IndexSummary
+from gateway.ingest.kafka.status import order_warning
+from gateway.service.certificates import check_certificates
+from gateway.settings.loading import ConfigError
+from gateway.settings.root import Config
+from gateway.targets.base import Finding
+from gateway.targets.registry import probe
+from gateway.transform.pipeline import Pipeline
 
 # Each has a line of its own in the summary.
 _SHOWN_APART = {"type", "url", "endpoint", "path", "auth", "identifiers", "rewrite"}
@@ -38,12 +44,14 @@ class _TargetSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 @click.command()
-@click.option("--probe", "probing", is_flag=True, help="Also reach each target.")
+@click.option(
+    "--probe", "probing", is_flag=True, help="Also reach targets, receivers and discovery."
+)
 @json_option
 @config_option
 @asynchronous
 async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
-    """Validate the config and sum up each target.
+    """Validate the config and sum up each target and receiver.
 
     A probe tells a failure of DNS, connection, TLS, credentials or path apart, and writes no
     lineage. The exit code is 2 for a bad config and 1 for a failed probe.
@@ -55,28 +63,46 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     """
     loaded = load_config(config_path)
     config = loaded.config
-    _check_certificates(config, config_path)
+    try:
+        check_certificates(config)
+    except ConfigError as error:
+        raise BadConfig(f"{config_path or 'The built-in config'}: {error}") from error
     warnings = list(loaded.warnings)
     # Not an error, since the config may be meant for another machine.
     if config.buffer.type == "kafka" and find_spec("aiokafka") is None:
         warnings.append("buffer.type is kafka: `serve` needs the `kafka` extra, which is missing")
     pipelines = pipelines_of(config, config.targets)
     targets = {name: _summarize(config, name, pipeline) for name, pipeline in pipelines.items()}
+    indexes: list[IndexSummary] = []
     if probing:
         with output.progress("Probing"):
             findings = await asyncio.gather(
                 *(probe(config.targets[name], pipelines[name].adapter) for name in targets)
             )
+            indexes = [await each.probe() for each in plan_rewrites(config).discoveries]
         for name, finding in zip(pipelines, findings, strict=True):
             targets[name] = structs.replace(targets[name], probe=finding)
-    ok = all(target.probe is None or target.probe.ok for target in targets.values())
+    summaries = (summarize_receiver(*each, probing) for each in config.receivers.items())
+    receivers = dict(zip(config.receivers, await asyncio.gather(*summaries), strict=True))
+    for name, receiver in receivers.items():
+        if warning := order_warning(receiver.partitions):
+            warnings.append(f"receivers.{name}: {warning}")
+    probes = [each.probe for each in targets.values()] + [each.probe for each in receivers.values()]
+    ok = all(each is None or each.ok for each in probes)
+    ok = ok and not any(index.problems for index in indexes)
     if as_json:
         report = {"ok": ok, "warnings": warnings, "targets": targets}
+        optional = {"discovery": indexes, "receivers": receivers}
+        report |= {key: value for key, value in optional.items() if value}
         output.json_line(output.fields_of(report))
     else:
         _show_gateway(config)
+        for name, receiver in receivers.items():
+            _show_receiver(name, receiver)
         for name, target in targets.items():
             _show_target(name, target)
+        for index in indexes:
+            show_index(index)
         for warning in warnings:
             output.say(("Warning:", "bold yellow"), warning)
         verdict = "is valid" if ok else "is valid, but a probe failed"
@@ -85,31 +111,12 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _check_certificates(config: Config, path: Path | None) -> None:
-    """Loading does not open them, but a bad one would stop `serve`."""
-    clients = {
-        f"targets.{name}": target.tls
-        for name, target in config.targets.items()
-        if target.type != "file"
-    }
-    place = ""
-    try:
-        if config.server.tls:
-            ListenerTls(config.server.tls)
-        for key, tls in clients.items():
-            place = f"{key}: "
-            client_context(tls)
-    except ValueError as error:
-        raise BadConfig(f"{path}: {place}{error}") from error
-
-
 def _summarize(config: Config, name: str, pipeline: Pipeline) -> _TargetSummary:
     target, rewrite = config.targets[name], config.rewrite_for(name)
-    auth = None if target.type == "file" else target.auth
     return _TargetSummary(
         type=target.type,
         url=without_secrets(pipeline.adapter.url),
-        auth=auth.type if auth else None,
+        auth=target.auth_type(),
         identifiers="gravitino" if rewrite else "original",
         metalake=rewrite.metalake if rewrite else None,
         settings=target.model_dump(mode="json", exclude_unset=True, exclude=_SHOWN_APART),
@@ -141,7 +148,23 @@ def _show_target(name: str, target: _TargetSummary) -> None:
         facts["auth"] = target.auth
     for key, value in target.settings.items():
         facts[key] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    if finding := target.probe:
+    _show_facts(facts, target.probe)
+
+
+def _show_receiver(name: str, receiver: ReceiverSummary) -> None:
+    output.say((name, "bold"), f"({receiver.type} receiver)", receiver.url)
+    facts: dict[str, output.Cell] = {
+        "group": receiver.group,
+        "start": receiver.start,
+        "job_namespaces": ", ".join(receiver.job_namespaces),
+    }
+    if receiver.auth:
+        facts["auth"] = receiver.auth
+    _show_facts(facts, receiver.probe)
+
+
+def _show_facts(facts: dict[str, output.Cell], finding: Finding | None) -> None:
+    if finding:
         verdict = "ok" if finding.ok else f"failed ({finding.stage})"
         facts["probe"] = (f"{verdict}: {finding.detail}", "green" if finding.ok else "red")
     output.table(("", ""), [((f"  {key}", "dim"), fact) for key, fact in facts.items()])

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from gateway.buffer.archive import DeadLetter, DeadLetterQuery, Replayed
+from gateway.buffer.admin import DeadLetter, DeadLetterQuery, Replayed
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.fleet import Fleet, Replica, on_fleet
+from gateway.cli.gateways import Gateways, Replica, on_gateways
 from gateway.cli.options import combined, json_option, period_options, search_text, yes_option
 from gateway.cli.replaying import replay_options, run_replay
 from gateway.cli.text import counted, one_line, shorten
@@ -24,8 +24,8 @@ _filter_options = combined(
         "--reason",
         type=search_text,
         metavar="TEXT",
-        help="Only those with this reason (rejected, poison, unfit, transform_failed), "
-        "this HTTP status, or this text in the target's answer.",
+        help="Only those with this reason (rejected, poison, unfit, no_edges, "
+        "transform_failed, damaged), this HTTP status, or this text in the target's answer.",
     ),
     period_options("that failed"),
 )
@@ -36,12 +36,12 @@ def _with_query(command: Callable[..., Awaitable[None]]) -> Callable[..., Awaita
     """Turn the ids and filters into a `DeadLetterQuery`."""
 
     @functools.wraps(command)
-    async def run(fleet: Fleet, ids: tuple[str, ...] = (), **rest: Any) -> None:
+    async def run(gateways: Gateways, ids: tuple[str, ...] = (), **rest: Any) -> None:
         filters = {name: rest.pop(name, None) for name in ("target", "reason", "since", "until")}
         check_period(filters["since"], filters["until"])
-        if ids and (fleet.incomplete or len(fleet.buffers) > 1):
+        if ids and (gateways.incomplete or len(gateways.buffers) > 1):
             raise click.UsageError("each replica numbers its own dead letters: give one --url")
-        await command(fleet, DeadLetterQuery(ids=ids, **filters), **rest)
+        await command(gateways, DeadLetterQuery(ids=ids, **filters), **rest)
 
     return run
 
@@ -60,10 +60,10 @@ def dead_letters() -> None:
     help=f"At most this many from each replica.  [default: {_ROWS_SHOWN}; all with --json]",
 )
 @json_option
-@on_fleet(reads_only=True)
+@on_gateways(reads_only=True)
 @_with_query
 async def list_letters(
-    fleet: Fleet, query: DeadLetterQuery, limit: int | None, as_json: bool
+    gateways: Gateways, query: DeadLetterQuery, limit: int | None, as_json: bool
 ) -> None:
     """List dead letters, newest first.
 
@@ -89,16 +89,16 @@ async def list_letters(
         if len(letters) > shown:
             output.note(f"These are the newest {shown}; --limit or --json gives more.")
 
-    await fleet.each(as_lines if as_json else as_table)
+    await gateways.each(as_lines if as_json else as_table)
 
 
 @dead_letters.command()
 @click.argument("ids", type=search_text, nargs=-1, required=True, metavar="ID...")
 @click.option("--target", "-t", metavar="NAME", help="The target that it must belong to.")
 @json_option
-@on_fleet(reads_only=True)
+@on_gateways(reads_only=True)
 @_with_query
-async def show(fleet: Fleet, query: DeadLetterQuery, as_json: bool) -> None:
+async def show(gateways: Gateways, query: DeadLetterQuery, as_json: bool) -> None:
     """Show a dead letter: the target's answer and the event.
 
     The event is as it was stored, before any target's changes.
@@ -114,28 +114,36 @@ async def show(fleet: Fleet, query: DeadLetterQuery, as_json: bool) -> None:
         async for letter in _matching(replica, query):
             _, body = await replica.reader.event(letter.event_id)
             if as_json:
-                event = {"event": output.raw_json(body.decode())}
+                event = {"event": output.raw_json(body.decode()) if body else None}
                 output.json_line(output.fields_of(letter) | event | replica.label)
             else:
                 _describe(letter)
-                output.pretty_json(body.decode())
+                if body:
+                    output.pretty_json(body.decode())
+                else:
+                    output.say("The event was damaged in the buffer, and cannot be shown.")
 
-    await fleet.each(display)
+    await gateways.each(display)
 
 
 @dead_letters.command()
 @_ids_argument
 @_filter_options
 @replay_options
-@on_fleet(reads_only=False)
+@on_gateways(reads_only=False)
 @_with_query
 async def replay(
-    fleet: Fleet, query: DeadLetterQuery, force: bool, wait: bool, as_json: bool
+    gateways: Gateways,
+    query: DeadLetterQuery,
+    force: bool,
+    dry_run: bool,
+    wait: bool,
+    as_json: bool,
 ) -> None:
     """Queue dead letters again, with today's config.
 
-    With no id or filter, all of them. Each job is rewound: after its dead letter the target gets
-    the job's later events again, so that it ends on the newest.
+    With no id or filter, all of them. After a dead letter the target gets the later events again
+    that are related to it, so that it ends on the newest.
 
     \b
     Examples:
@@ -145,10 +153,10 @@ async def replay(
 
     async def start(replica: Replica) -> Replayed:
         await _require_ids(replica, query)
-        return await replica.client.replay_dead_letters(query, force)
+        return await replica.client.replay_dead_letters(query, force, dry_run)
 
     await run_replay(
-        fleet, start, target=query.target, noun="dead letter", wait=wait, as_json=as_json
+        gateways, start, target=query.target, noun="dead letter", wait=wait, as_json=as_json
     )
 
 
@@ -157,9 +165,9 @@ async def replay(
 @_filter_options
 @yes_option
 @json_option
-@on_fleet(reads_only=False)
+@on_gateways(reads_only=False)
 @_with_query
-async def purge(fleet: Fleet, query: DeadLetterQuery, yes: bool, as_json: bool) -> None:
+async def purge(gateways: Gateways, query: DeadLetterQuery, yes: bool, as_json: bool) -> None:
     """Delete dead letters for good.
 
     With no id or filter, all of them. `export --dead-letters` saves their events first.
@@ -187,10 +195,10 @@ async def purge(fleet: Fleet, query: DeadLetterQuery, yes: bool, as_json: bool) 
         else:
             output.say(f"{replica.prefix}Purged {counted(count, 'dead letter')}.")
 
-    chosen = dict(await fleet.each(choose))
+    chosen = dict(await gateways.each(choose))
     if (total := sum(map(len, chosen.values()))) and not yes:
         output.confirm(f"Delete {counted(total, 'dead letter')} for good?")
-    await fleet.each(delete, [*chosen])
+    await gateways.each(delete, [*chosen])
 
 
 async def _matching(

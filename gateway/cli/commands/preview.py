@@ -1,6 +1,7 @@
 """`preview`."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,17 @@ import msgspec
 
 from gateway.admin.rendering import Rendering, render
 from gateway.cli import options, output
-from gateway.cli.documents import Document, Unreadable, read_documents
+from gateway.cli.documents import InputEvent, Unreadable, read_documents
 from gateway.cli.settings import load_config, pipelines_of
 from gateway.cli.text import tally
 from gateway.config.ingest import ANONYMOUS
-from gateway.config.root import Config
-from gateway.delivery.pipeline import Naming, Pipeline
-from gateway.ingest.intake import Admitted, Intake
+from gateway.discovery.learning import stored_learner
+from gateway.events.relations import run_key
+from gateway.ingest.cleaning import CleanEvent, EventCleaner
 from gateway.ingest.refusal import Refusal
+from gateway.settings.root import Config
+from gateway.transform.pipeline import SentNaming
+from gateway.transform.rewrite.learned_statements import statements_in
 
 
 @click.command()
@@ -32,6 +36,11 @@ from gateway.ingest.refusal import Refusal
     metavar="NAME",
     help="The key that filters take the events to be sent with.  [default: the config's first]",
 )
+@click.option(
+    "--fail-on",
+    type=click.Choice(["unresolved"]),
+    help="Exit with 1 if an event that a target gets has a dataset with no Gravitino name.",
+)
 @options.json_option
 @options.config_option
 def preview(
@@ -39,14 +48,15 @@ def preview(
     targets: tuple[str, ...],
     explain: bool,
     key_name: str | None,
+    fail_on: str | None,
     as_json: bool,
     config_path: Path | None,
 ) -> None:
     """Show what each target would get, without sending anything.
 
     Events are repaired, redacted, filtered, rewritten and shaped as in the gateway, which need not
-    be running. A run's earlier events in the input count for its later ones. A file holds JSON, a
-    JSON array or JSON Lines; `-` or no file is stdin.
+    be running. Earlier events in the input count for later ones. A file holds JSON, a JSON
+    array or JSON Lines; `-` or no file is stdin.
 
     \b
     Examples:
@@ -58,58 +68,85 @@ def preview(
     for warning in loaded.warnings:
         output.note(f"Warning: {warning}")
     first_key = next((key.name for key in config.auth.api_keys), ANONYMOUS)
-    rehearsal = _Rehearsal(config, pipelines_of(config, targets), key_name or first_key)
+    previewer = _Previewer(config, targets, key_name or first_key)
+    if fail_on and not any(each.sent.wants_resolved for each in previewer.pipelines.values()):
+        raise click.UsageError("--fail-on unresolved cannot fail: no such target has a rewrite")
     show = _as_json if as_json else _as_text
     seen = failed = False
+    unresolved: set[tuple[str, str]] = set()
     for document in read_documents(files):
         seen = True
-        admitted = document if isinstance(document, Unreadable) else rehearsal.admit(document)
-        if isinstance(admitted, Unreadable):
+        cleaned = document if isinstance(document, Unreadable) else previewer.clean(document)
+        if isinstance(cleaned, Unreadable):
             failed = True
-            output.note(f"{admitted.place}: {admitted.problem}")
+            output.note(f"{cleaned.place}: {cleaned.problem}")
         else:
-            show(document.place, admitted, rehearsal.deliver(admitted), explain)
+            renderings = previewer.deliver(cleaned)
+            show(document.place, cleaned, renderings, explain)
+            if fail_on:
+                _report_unresolved(document.place, renderings, unresolved)
     if not seen:
         output.note("The input holds no events.")
-    if failed:
+    if failed or unresolved:
         raise click.exceptions.Exit(1)
 
 
-class _Rehearsal:
+class _Previewer:
     """Ingest and delivery without the buffer or the network."""
 
-    def __init__(self, config: Config, pipelines: Mapping[str, Pipeline], key_name: str) -> None:
-        self._intake = Intake(config.ingest, config.redact)
+    def __init__(self, config: Config, targets: Sequence[str], key_name: str) -> None:
+        self._cleaner = EventCleaner(config.ingest, config.redact, config.server.max_event_datasets)
         self._max_bytes = config.server.max_body_bytes
-        self._pipelines = pipelines
+        learner = stored_learner(config)
+        self._keeper = learner.keeper
+        self.pipelines = pipelines_of(config, targets, learner)
         self._key_name = key_name
         self._position = 0
-        self._run_states: dict[tuple[str, str], bytes] = {}
+        self._states: dict[str, dict[str, bytes]] = {name: {} for name in self.pipelines}
 
-    def admit(self, document: Document) -> Admitted | Unreadable:
+    def clean(self, document: InputEvent) -> CleanEvent | Unreadable:
         if len(document.body) > self._max_bytes:
             limit = f"server.max_body_bytes ({self._max_bytes})"
             return Unreadable(document.place, f"refused with 413: the event is over {limit}")
         try:
-            return self._intake.admit(document.body)
+            return self._cleaner.clean(document.body)
         except Refusal as refusal:
             return Unreadable(document.place, f"refused with {refusal.status}: {refusal.detail}")
 
-    def deliver(self, event: Admitted) -> dict[str, Rendering]:
+    def deliver(self, event: CleanEvent) -> dict[str, Rendering]:
         self._position += 1
-        run_id, renderings = event.summary.run_id, {}
-        for name, pipeline in self._pipelines.items():
-            before = self._run_states.get((name, run_id)) if run_id else None
-            renderings[name], after = render(
-                pipeline, event.body, self._key_name, self._position, before
-            )
-            if run_id and after is not None:
-                self._run_states[name, run_id] = after
-        return renderings
+        # Never saved: what the input teaches lasts as long as the command.
+        changes = self._keeper.changes(statements_in(event.footprint), event.summary.event_type)
+        self._keeper.apply(changes, event.summary.event_time, time.time())
+        return {name: self._render(name, event) for name in self.pipelines}
+
+    def _render(self, target: str, event: CleanEvent) -> Rendering:
+        summary, states = event.summary, self._states[target]
+        run = run_key(summary.run_id, summary.namespace, summary.job) or ""
+        given = self.pipelines[target], event.body, self._key_name, self._position, states.get(run)
+        rendering, prepared = render(*given, other_states={})
+        if prepared and prepared.needs_states:
+            others = {key: states.get(key) for key in prepared.needs_states}
+            rendering, prepared = render(*given, other_states=others)
+        if prepared:
+            states.update(prepared.other_states)
+            if prepared.run_state:
+                states[run] = prepared.run_state
+        return rendering
+
+
+def _report_unresolved(
+    place: str, renderings: Mapping[str, Rendering], reported: set[tuple[str, str]]
+) -> None:
+    for target, rendering in renderings.items():
+        for naming in () if rendering.skipped else rendering.names:
+            if naming.hint and (old := (naming.old_namespace, naming.old_name)) not in reported:
+                reported.add(old)
+                output.note(f"{place}: {'  '.join(old)} is unresolved at {target}: {naming.hint}")
 
 
 def _as_json(
-    place: str, event: Admitted, renderings: Mapping[str, Rendering], explain: bool
+    place: str, event: CleanEvent, renderings: Mapping[str, Rendering], explain: bool
 ) -> None:
     for name, rendering in renderings.items():
         names: dict[str, Any] = {"names": msgspec.to_builtins(rendering.names)} if explain else {}
@@ -122,7 +159,7 @@ def _as_json(
 
 
 def _as_text(
-    place: str, event: Admitted, renderings: Mapping[str, Rendering], explain: bool
+    place: str, event: CleanEvent, renderings: Mapping[str, Rendering], explain: bool
 ) -> None:
     summary = event.summary
     kind = summary.event_type or f"{summary.kind} event"
@@ -154,13 +191,15 @@ def _show_outcome(name: str, rendering: Rendering) -> None:
         output.say(("Edited:", "yellow"), tally(rendering.edits))
 
 
-def _show_names(names: list[Naming]) -> None:
+def _show_names(names: list[SentNaming]) -> None:
     if not names:
         output.say(("No datasets.", "dim"))
     for naming in names:
         output.say((f"  {naming.side:7}", "dim"), f"{naming.old_namespace}  {naming.old_name}")
-        new_name = (f"{naming.namespace}  {naming.name}", "green")
+        new_name = (naming.urn or f"{naming.namespace}  {naming.name}", "green")
         output.say(("       ->", "dim"), ("(left out)", "cyan") if naming.excluded else new_name)
+        if naming.urn and naming.urn != naming.name:
+            output.say(("  sent as", "dim"), f"{naming.namespace}  {naming.name}")
         output.say(("     rule", "dim"), naming.rule)
         if naming.hint:
             output.say(("      fix", "dim"), (naming.hint, "yellow"))

@@ -24,8 +24,8 @@ def serve(config_path: Path | None) -> None:
     """
     _import_structlog_without_rich()
     from gateway.buffer.protocol import CannotOpen
-    from gateway.config.loading import ConfigError
     from gateway.service import run
+    from gateway.settings.loading import ConfigError
 
     try:
         run.serve(config_path)

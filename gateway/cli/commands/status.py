@@ -5,28 +5,37 @@ from collections.abc import Sequence
 import click
 from msgspec import structs
 
-from gateway.admin.status import Refused, Space, Status, TargetStatus
+from gateway.admin.status import RefusedRequest, ReportedState, Status, TargetStatus
+from gateway.buffer.admin import BufferUsage
 from gateway.cli import output
-from gateway.cli.fleet import Fleet, Replica, on_fleet
+from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.indexes import show_index
 from gateway.cli.options import json_option
-from gateway.cli.text import counted, shorten, size
+from gateway.cli.receivers import show_receivers
+from gateway.cli.text import counted, first_of, shorten, size
 from gateway.cli.times import span, stamp
-from gateway.delivery.health import State
 
 # From the least to the most in need of attention.
-_STYLES: dict[State, str] = {"ok": "green", "removed": "dim", "paused": "yellow", "retrying": "red"}
+_STYLES: dict[ReportedState, str] = {
+    "ok": "green",
+    "removed": "dim",
+    "paused": "yellow",
+    "retrying": "red",
+    "stopped": "red",
+}
 _SUMMED = ("pending", "pending_bytes", "delivered", "dead_letters", "dead_letter_bytes", "dropped")
 _REFUSALS_SHOWN = 10
 
 
 @click.command()
 @json_option
-@on_fleet(reads_only=True)
-async def status(fleet: Fleet, as_json: bool) -> None:
-    """Show each target's backlog, and the latest refusals.
+@on_gateways(reads_only=True)
+async def status(gateways: Gateways, as_json: bool) -> None:
+    """Show each target's backlog, each receiver's lag, and the latest refusals.
 
     A target is ok, retrying (its events are held until it is well again), paused, or removed
-    (from the config; its backlog is kept). With the gateway stopped, this reads the buffer.
+    (from the config; its backlog is kept). With no gateway running, this reads the buffer, and
+    calls the targets stopped.
 
     \b
     Examples:
@@ -35,7 +44,7 @@ async def status(fleet: Fleet, as_json: bool) -> None:
       lineage-gateway status --json | jq .targets.catalog.pending
     """
     # Every replica is asked: those that share a buffer still have their own errors and refusals.
-    reports = await fleet.each(Replica.status, fleet.replicas)
+    reports = await gateways.each(Replica.status, gateways.replicas)
     if not as_json:
         for index, (replica, report) in enumerate(reports):
             if index:
@@ -43,7 +52,7 @@ async def status(fleet: Fleet, as_json: bool) -> None:
             if replica.labelled:
                 output.say((replica.name, "bold underline"))
             _show(report)
-    elif fleet.labelled:
+    elif gateways.labelled:
         replicas = {replica.name: report for replica, report in reports}
         output.json_line(output.fields_of({"targets": _totals(reports), "replicas": replicas}))
     else:
@@ -73,9 +82,20 @@ def _show(report: Status) -> None:
     for name, target in report.targets.items():
         for remark in _remarks(name, target):
             output.say((f"{name}:", "bold"), remark)
+    if report.receivers:
+        show_receivers(report.receivers)
     output.say(("Buffer:", "bold"), _describe_space(report.buffer))
     if report.buffer.problem:
         output.say(("Buffer problem:", "bold red"), report.buffer.problem)
+    if at := report.buffer.salvaged_at:
+        lost = counted(report.buffer.lost_events or 0, "undelivered event")
+        output.say(
+            ("Buffer damage:", "bold red"),
+            f"the file was damaged, and was rebuilt at {stamp(at)}; {lost} lost so far. "
+            "`dead-letters list --reason damaged` names them",
+        )
+    for index in report.discovery:
+        show_index(index)
     if report.config_problem:
         output.say(("The config file is not fully in force:", "bold red"))
         for line in report.config_problem.splitlines():
@@ -85,13 +105,24 @@ def _show(report: Status) -> None:
         _show_refusals(report.refusals)
 
 
-def _show_refusals(refusals: Sequence[Refused]) -> None:
+def _show_refusals(refusals: Sequence[RefusedRequest]) -> None:
     """One row for each kind, so that a producer that keeps trying does not hide the others."""
-    kinds: dict[tuple[str, str, str], list[float]] = {}
+    kinds: dict[tuple[str, str, str], list[RefusedRequest]] = {}
     for each in refusals:
-        kinds.setdefault((each.key_name or "-", str(each.status), each.detail), []).append(each.at)
-    rows = [(stamp(max(times)), str(len(times)), *kind) for kind, times in kinds.items()]
-    headers = ("Last refused at", "Times", "Key", "Status", "Why")
+        kinds.setdefault((each.key_name or "-", str(each.status), each.detail), []).append(each)
+    rows = [
+        (
+            stamp(max(each.at for each in alike)),
+            str(len(alike)),
+            key,
+            first_of([each.sender for each in alike]),
+            first_of([each.job for each in alike]),
+            status,
+            detail,
+        )
+        for (key, status, detail), alike in kinds.items()
+    ]
+    headers = ("Last refused at", "Times", "Key", "Sender", "Job", "Status", "Why")
     output.table(headers, rows[:_REFUSALS_SHOWN], right=["Times"])
 
 
@@ -112,6 +143,8 @@ def _remarks(name: str, target: TargetStatus) -> list[str]:
     if target.last_error and target.last_error_at and (target.pending or target.state != "ok"):
         error = shorten(target.last_error, 300)
         remarks.append(f"last error, at {stamp(target.last_error_at)}: {error}")
+    if target.waiting:
+        remarks.append(shorten(target.waiting, 600))
     if target.suspects:
         remarks.append(f"{counted(target.suspects, 'event')} failing, not yet judged to be bad")
     if target.dead_letters:
@@ -126,7 +159,7 @@ def _remarks(name: str, target: TargetStatus) -> list[str]:
     return remarks
 
 
-def _describe_space(space: Space) -> str:
+def _describe_space(space: BufferUsage) -> str:
     parts = [space.type]
     if space.bytes is not None:
         parts.append(

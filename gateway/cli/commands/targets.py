@@ -5,7 +5,7 @@ import click
 from gateway.admin.status import TargetStatus
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.fleet import Fleet, Replica, on_fleet
+from gateway.cli.gateways import Gateways, Replica, on_gateways
 from gateway.cli.options import json_option, yes_option
 from gateway.cli.text import counted
 
@@ -13,8 +13,8 @@ from gateway.cli.text import counted
 @click.command()
 @click.argument("target")
 @json_option
-@on_fleet(reads_only=False)
-async def pause(fleet: Fleet, target: str, as_json: bool) -> None:
+@on_gateways(reads_only=False)
+async def pause(gateways: Gateways, target: str, as_json: bool) -> None:
     """Hold a target's events, as for maintenance.
 
     They are still accepted, and wait in the buffer until `resume`, across restarts too.
@@ -23,24 +23,24 @@ async def pause(fleet: Fleet, target: str, as_json: bool) -> None:
     Example:
       lineage-gateway pause catalog
     """
-    await _set_paused(fleet, target, True, as_json)
+    await _set_paused(gateways, target, True, as_json)
 
 
 @click.command()
 @click.argument("target")
 @json_option
-@on_fleet(reads_only=False)
-async def resume(fleet: Fleet, target: str, as_json: bool) -> None:
+@on_gateways(reads_only=False)
+async def resume(gateways: Gateways, target: str, as_json: bool) -> None:
     """Deliver to a paused target again.
 
     \b
     Example:
       lineage-gateway resume catalog
     """
-    await _set_paused(fleet, target, False, as_json)
+    await _set_paused(gateways, target, False, as_json)
 
 
-async def _set_paused(fleet: Fleet, target: str, paused: bool, as_json: bool) -> None:
+async def _set_paused(gateways: Gateways, target: str, paused: bool, as_json: bool) -> None:
     async def switch(replica: Replica) -> None:
         await replica.require_target(target)
         await replica.client.set_paused(target, paused)
@@ -49,15 +49,15 @@ async def _set_paused(fleet: Fleet, target: str, paused: bool, as_json: bool) ->
         else:
             output.say(f"{replica.prefix}{'Paused' if paused else 'Resumed'} {target}.")
 
-    await fleet.each(switch)
+    await gateways.each(switch)
 
 
 @click.command("forget-target")
 @click.argument("target")
 @yes_option
 @json_option
-@on_fleet(reads_only=False)
-async def forget_target(fleet: Fleet, target: str, yes: bool, as_json: bool) -> None:
+@on_gateways(reads_only=False)
+async def forget_target(gateways: Gateways, target: str, yes: bool, as_json: bool) -> None:
     """Delete the backlog of a target that left the config.
 
     Its pending events and dead letters are gone for good; `export --target` saves them first.
@@ -81,9 +81,9 @@ async def forget_target(fleet: Fleet, target: str, yes: bool, as_json: bool) -> 
         else:
             output.say(f"{replica.prefix}Forgot {target} and its {counted(count, 'event')}.")
 
-    found = await fleet.each(holdings)
+    found = await gateways.each(holdings)
     if found and not yes:
         pending = counted(sum(held.pending for _, held in found), "pending event")
         dead = counted(sum(held.dead_letters for _, held in found), "dead letter")
         output.confirm(f"Delete {target}'s {pending} and {dead} for good?")
-    await fleet.each(forget, [replica for replica, _ in found])
+    await gateways.each(forget, [replica for replica, _ in found])

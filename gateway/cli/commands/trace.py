@@ -7,16 +7,17 @@ from msgspec import structs
 
 from gateway.admin.messages import LARGEST_PAGE
 from gateway.admin.status import Status, TargetStatus
-from gateway.buffer.archive import Delivery, EventQuery, Progress, StoredEvent
+from gateway.buffer.admin import Delivery, DeliveryState, EventQuery, StoredEvent
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.fleet import Fleet, Replica, on_fleet
-from gateway.cli.options import json_option, period_options, search_text
+from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.options import job_namespace_option, json_option, period_options, search_text
 from gateway.cli.text import shorten
 from gateway.cli.times import check_period, stamp
+from gateway.datasets.model import EventSelector
 from gateway.events.model import ordering_key
 
-_STYLES: dict[Progress, str] = {
+_STYLES: dict[DeliveryState, str] = {
     "pending": "yellow",
     "delivered": "green",
     "done": "green",
@@ -25,7 +26,7 @@ _STYLES: dict[Progress, str] = {
     "dropped": "red",
     "purged": "dim",
 }
-_FIXED_STORIES: dict[Progress, str] = {
+_FIXED_STORIES: dict[DeliveryState, str] = {
     "done": "delivered or skipped; this buffer does not record which",
     "dropped": "given up undelivered, past max_backlog_bytes or the buffer's retention",
     "purged": "its dead letter was deleted",
@@ -35,13 +36,20 @@ _NOTHING_FOUND = (
     "refusals), is older than the buffer's retention, or went to another replica. "
     "--search finds part of a job's name."
 )
-_NOT_A_UUID = " A run id that is no UUID is replaced on arrival; find that run with --job."
+_NOT_A_UUID = " A run id that is no UUID must be given whole, as its producer sent it."
 
 
 @click.command()
 @click.argument("run_id", type=search_text, required=False)
 @click.option(
     "--job", type=search_text, metavar="NAME", help="This job's events, by its name as received."
+)
+@job_namespace_option
+@click.option(
+    "--dataset",
+    type=search_text,
+    metavar="TEXT",
+    help="Events that read or write it, by its name as received or as sent, or by part of one.",
 )
 @click.option(
     "--search",
@@ -60,11 +68,13 @@ _NOT_A_UUID = " A run id that is no UUID is replaced on arrival; find that run w
     help="At most this many of the newest events from each replica.",
 )
 @json_option
-@on_fleet(reads_only=True)
+@on_gateways(reads_only=True)
 async def trace(
-    fleet: Fleet,
+    gateways: Gateways,
     run_id: str | None,
     job: str | None,
+    job_namespace: str | None,
+    dataset: str | None,
     search: str | None,
     target: str | None,
     since: float | None,
@@ -74,8 +84,9 @@ async def trace(
 ) -> None:
     """Show what became of a run's events at each target.
 
-    The start of a run id is enough. Events come oldest first. At each target an event was
-    delivered, is pending, was skipped by a rule, or is a dead letter.
+    The start of a run id is enough, and one that the gateway replaced is found as it was sent.
+    Events come oldest first. At each target an event was delivered, is pending, was skipped by a
+    rule, or is a dead letter.
 
     With the gateway stopped, this reads the buffer.
 
@@ -84,9 +95,10 @@ async def trace(
       lineage-gateway trace 0195f3a2-6c1e-7d42-9a57-3b8e1c0d4f66
       lineage-gateway trace --job nightly.orders --since 2h
       lineage-gateway trace --search orders --target hub
+      lineage-gateway trace --dataset sales.orders
     """
-    if not (run_id or search or job):
-        raise click.UsageError("give a RUN_ID, --job or --search")
+    if not (run_id or search or job or job_namespace or dataset):
+        raise click.UsageError("give a RUN_ID, --job, --job-namespace, --dataset or --search")
     check_period(since, until)
     whole_id = _as_uuid(run_id) if run_id else None
     if run_id and not whole_id and search:
@@ -94,6 +106,7 @@ async def trace(
     query = EventQuery(
         run_id=whole_id,
         job=None if job is None else ordering_key(job),
+        job_namespace=job_namespace and ordering_key(job_namespace),
         text=search if whole_id else search or run_id,
         since=since,
         until=until,
@@ -103,19 +116,26 @@ async def trace(
         if target is not None:
             await replica.require_target(target)
         with output.progress(f"{replica.prefix}Searching"):
-            events = await replica.reader.search(query, limit + 1)
+            events = []
+            if run_id and not whole_id:
+                replaced = EventSelector(dataset=dataset, replaced_run_id=run_id)
+                any_text = structs.replace(query, text=None)
+                events = await replica.reader.search(any_text, limit + 1, replaced)
+            if not events:
+                selector = EventSelector(dataset=dataset)
+                events = await replica.reader.search(query, limit + 1, selector)
         if len(events) > limit:
             output.note(f"{replica.prefix}These are the newest {limit}; --limit gives more.")
         return events[:limit][::-1], await replica.status()
 
     found = [
         (replica, event if target is None else _narrow(event, target), status)
-        for replica, (events, status) in await fleet.each(look)
+        for replica, (events, status) in await gateways.each(look)
         for event in events
     ]
     if not found:
         raise Failure(_NOTHING_FOUND + (_NOT_A_UUID if run_id and not whole_id else ""))
-    if len(fleet.buffers) > 1:
+    if len(gateways.buffers) > 1:
         found.sort(key=lambda each: each[1].accepted_at)
     for replica, event, status in found:
         if as_json:
@@ -164,7 +184,8 @@ def _story(delivery: Delivery, target: TargetStatus | None, running: bool) -> st
     detail = shorten(delivery.detail, 500)
     match delivery.state:
         case "delivered":
-            return f"at {stamp(delivery.at)}" if delivery.at else ""
+            when = f"at {stamp(delivery.at)}" if delivery.at else ""
+            return ", ".join(filter(None, (when, detail)))
         case "skipped":
             return f"{delivery.reason}: {detail}"
         case "dead":
@@ -173,7 +194,7 @@ def _story(delivery: Delivery, target: TargetStatus | None, running: bool) -> st
             return f"{letter}: {detail}" if detail else letter
         case "pending":
             place = f"behind event {delivery.behind}" if delivery.behind else "in the queue"
-            return place + _holdup(target, running)
+            return (delivery.waits_for or place) + _holdup(target, running)
     return _FIXED_STORIES[delivery.state]
 
 

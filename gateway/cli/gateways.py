@@ -11,7 +11,7 @@ import aiohttp
 import click
 
 from gateway.admin.status import Status, TargetStatus
-from gateway.buffer.archive import Conflict, NeedsForce, NotFound
+from gateway.buffer.admin import Conflict, NeedsForce, NotFound
 from gateway.cli import options, output
 from gateway.cli.client import AdminClient, NotListening
 from gateway.cli.errors import BadConfig, Failure
@@ -21,7 +21,7 @@ from gateway.cli.text import one_line
 
 if TYPE_CHECKING:
     from gateway.cli.stopped import StoppedBuffer
-    from gateway.config.root import Config
+    from gateway.settings.root import Config
 
 _Result = TypeVar("_Result")
 
@@ -62,7 +62,7 @@ class Replica:
 
 
 @dataclass
-class Fleet:
+class Gateways:
     replicas: list[Replica] = field(default_factory=list)
     labelled: bool = False
     incomplete: bool = False
@@ -101,8 +101,8 @@ class Fleet:
         Failure(prefix + failure.message).show()
 
 
-def on_fleet(*, reads_only: bool) -> options.Decorator:
-    """Give a coroutine the options that say where the gateway is, and call it with a `Fleet`."""
+def on_gateways(*, reads_only: bool) -> options.Decorator:
+    """Give a coroutine the options that say where the gateway is, and call it with a `Gateways`."""
 
     def decorate(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         @asynchronous
@@ -119,15 +119,17 @@ def on_fleet(*, reads_only: bool) -> options.Decorator:
             async with AsyncExitStack() as stack:
                 session = await stack.enter_async_context(aiohttp.ClientSession())
                 if buffer:
-                    fleet = await _stopped(stack, _config_for(buffer), is_whole=False)
+                    gateways = await _stopped(
+                        stack, _config_for(buffer), config_path, is_whole=False
+                    )
                 elif urls:
-                    fleet = await _named(session, urls, token or _token_in(config_path))
+                    gateways = await _named(session, urls, token or _token_in(config_path))
                 else:
                     config = load_config(config_path, _WITHOUT_CONFIG).config
-                    fleet = await _configured(stack, session, config, token, reads_only)
-                if fleet.replicas:
-                    await command(fleet, **rest)
-            if fleet.incomplete:
+                    gateways = await _configured(stack, session, config, token, reads_only)
+                if gateways.replicas:
+                    await command(gateways, **rest)
+            if gateways.incomplete:
                 raise click.exceptions.Exit(1)
 
         offline = [_buffer_option] if reads_only else []
@@ -136,17 +138,19 @@ def on_fleet(*, reads_only: bool) -> options.Decorator:
     return decorate
 
 
-async def _named(session: aiohttp.ClientSession, urls: tuple[str, ...], token: str | None) -> Fleet:
-    fleet = Fleet(labelled=len(set(urls)) > 1)
+async def _named(
+    session: aiohttp.ClientSession, urls: tuple[str, ...], token: str | None
+) -> Gateways:
+    gateways = Gateways(labelled=len(set(urls)) > 1)
     for url in dict.fromkeys(urls):
         client = AdminClient(session, url, token)
         try:
             identity = await client.identity()
         except Failure as failure:
-            fleet.report("" if url in failure.message else f"{url}: ", failure)
+            gateways.report("" if url in failure.message else f"{url}: ", failure)
         else:
-            fleet.replicas.append(Replica(url, client, identity.buffer, fleet.labelled))
-    return fleet
+            gateways.replicas.append(Replica(url, client, identity.buffer, gateways.labelled))
+    return gateways
 
 
 async def _configured(
@@ -155,7 +159,7 @@ async def _configured(
     config: "Config",
     token: str | None,
     reads_only: bool,
-) -> Fleet:
+) -> Gateways:
     url = listener_url(config.admin.host, config.admin.port)
     try:
         return await _named(session, (url,), token or _token_of(config))
@@ -163,21 +167,25 @@ async def _configured(
         if not reads_only:
             raise Failure(f"{failure.message}; this command needs a running gateway") from failure
     output.note(f"No gateway is running at {url}.")
-    return await _stopped(stack, config, is_whole=True)
+    return await _stopped(stack, config, None, is_whole=True)
 
 
-async def _stopped(stack: AsyncExitStack, config: "Config", *, is_whole: bool) -> Fleet:
+async def _stopped(
+    stack: AsyncExitStack, config: "Config", names_from: Path | None, *, is_whole: bool
+) -> Gateways:
     from gateway.cli.stopped import open_stopped
 
-    reader = await stack.enter_async_context(open_stopped(config, is_whole=is_whole))
-    return Fleet([Replica("the buffer", reader, "")])
+    reader = await stack.enter_async_context(
+        open_stopped(config, is_whole=is_whole, names_from=names_from)
+    )
+    return Gateways([Replica("the buffer", reader, "")])
 
 
 def _config_for(directory: Path) -> "Config":
-    from gateway.config.root import Config
-    from gateway.config.sqlite import SqliteBuffer
+    from gateway.config.sqlite import SqliteSettings
+    from gateway.settings.root import Config
 
-    return Config(buffer=SqliteBuffer(path=directory))
+    return Config(buffer=SqliteSettings(path=directory))
 
 
 def _token_of(config: "Config") -> str | None:

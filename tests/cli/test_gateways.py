@@ -5,9 +5,11 @@ import shutil
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
+from prometheus_client import CollectorRegistry
+
 from gateway.admin.app import create_admin_app
 from gateway.buffer.protocol import Unavailable
-from gateway.config.root import Config
+from gateway.settings.root import Config
 from tests.support.events import number_of, run_event
 from tests.support.ports import free_port
 
@@ -111,10 +113,9 @@ async def test_an_export_that_breaks_off_is_a_failure(cli, aiohttp_server):
         yield b'{"whole": true}'
         raise Unavailable("the disk went away")
 
-    archive = SimpleNamespace(export=export, status=AsyncMock(side_effect=Unavailable))
-    server = await aiohttp_server(
-        create_admin_app(SimpleNamespace(config=Config(), archive=archive))
-    )
+    admin = SimpleNamespace(export=export, status=AsyncMock(side_effect=Unavailable))
+    runtime = SimpleNamespace(config=Config(), buffer_admin=admin, registry=CollectorRegistry())
+    server = await aiohttp_server(create_admin_app(runtime))
     broken = await cli(None, "export", "--url", server.make_url(""), exits=1)
     assert "no full answer" in broken.stderr
     assert "Exported" not in broken.stderr

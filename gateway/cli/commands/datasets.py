@@ -1,0 +1,211 @@
+"""`datasets`."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+from msgspec.structs import replace
+
+from gateway.cli import output
+from gateway.cli.errors import Failure
+from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.options import json_option, search_text
+from gateway.cli.text import counted, first_of, printable
+from gateway.cli.times import stamp
+from gateway.datasets.model import (
+    ConflictKind,
+    DatasetPage,
+    DatasetQuery,
+    NameAtTarget,
+    SeenDataset,
+)
+from gateway.datasets.selecting import merge_replicas, select
+from gateway.datasets.suggesting import by_origin, suggested_yaml
+
+_FEWEST_ROWS = 3
+_LINES_PER_WRITE = 500
+_CONFLICTS: dict[ConflictKind, str] = {
+    "twins": "Likely one object under several names",
+    "merged": "Different objects under one name",
+    "split": "One dataset under several names",
+}
+
+
+@click.command()
+@click.option("--unresolved", is_flag=True, help="Only those that a rewrite cannot resolve.")
+@click.option(
+    "--search", type=search_text, metavar="TEXT", help="Part of a name, as received or as sent."
+)
+@click.option("--target", "-t", metavar="NAME", help="Only the names at this target.")
+@click.option(
+    "--conflicts", is_flag=True, help="Only likely twins, and objects that end under one name."
+)
+@click.option("--suggest", is_flag=True, help="Print the YAML that would resolve them instead.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Show about this many.  [default: 100, or all with --json]",
+)
+@json_option
+@on_gateways(reads_only=True)
+async def datasets(
+    gateways: Gateways,
+    unresolved: bool,
+    search: str | None,
+    target: str | None,
+    conflicts: bool,
+    suggest: bool,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """List the datasets of the retained events, and what each target calls them.
+
+    Unresolved ones come first, by server or path, and the most used before the others. With the
+    gateway stopped, this reads the buffer.
+
+    \b
+    Examples:
+      lineage-gateway datasets --unresolved
+      lineage-gateway datasets --suggest
+      lineage-gateway datasets --search orders --json | jq .writers
+    """
+    if suggest and (as_json or conflicts or limit):
+        raise click.UsageError("--suggest prints YAML; it takes no --json, --conflicts or --limit")
+    limit = limit or (sys.maxsize if as_json else 100)
+    query = DatasetQuery(
+        most_resolved=limit,
+        search=search,
+        unresolved=unresolved or suggest,
+        conflicts=conflicts,
+        target=target,
+    )
+    page = await _fetch(gateways, query)
+    found = page.datasets
+    if query.unresolved and not page.resolves:
+        output.note("No such target has a rewrite, so datasets keep the names they came with.")
+        return
+    if as_json:
+        _print_json(found[:limit])
+    elif suggest:
+        _print_suggestion(found)
+    elif conflicts:
+        _show_conflicts(found, limit)
+    else:
+        _show_datasets(found, page.total, limit)
+    if not found and not suggest:
+        output.note("No retained event has such a dataset.")
+
+
+async def _fetch(gateways: Gateways, query: DatasetQuery) -> DatasetPage:
+    # What one replica has of a dataset may match only together with what another has.
+    merges = len(gateways.buffers) > 1
+    asked = DatasetQuery(target=query.target) if merges else query
+
+    async def read(replica: Replica) -> DatasetPage:
+        found: list[SeenDataset] = []
+        with output.progress(f"{replica.prefix}Reading events") as advance:
+            async for page in replica.reader.datasets(asked):
+                advance(page.events)
+                found += page.datasets
+        if page.unreadable:
+            output.note(f"{replica.prefix}Left out {counted(page.unreadable, 'damaged event')}.")
+        if not page.complete:
+            problem = "there are too many datasets to list them all; --search narrows the list"
+            gateways.incomplete = True
+            Failure(replica.prefix + problem).show()
+        return replace(page, datasets=found)
+
+    pages = [page for _, page in await gateways.each(read)]
+    found = [each for page in pages for each in page.datasets]
+    if merges:
+        found = select(merge_replicas(found), query)
+    total = len(found) if merges else sum(page.total for page in pages)
+    resolves = not pages or any(page.resolves for page in pages)
+    return DatasetPage(datasets=found, total=total, resolves=resolves)
+
+
+def _print_json(found: Sequence[SeenDataset]) -> None:
+    for start in range(0, len(found), _LINES_PER_WRITE):
+        output.json_lines(
+            [
+                replace(each, last_seen=stamp(each.last_seen, "microseconds"))
+                for each in found[start : start + _LINES_PER_WRITE]
+            ]
+        )
+
+
+def _print_suggestion(found: Sequence[SeenDataset]) -> None:
+    for line in suggested_yaml(found):
+        output.write(printable(line).encode() + b"\n")
+    if others := [e for e in found if not any(at.suggestion for at in e.targets.values())]:
+        needs = "`datasets --unresolved` tells what those need"
+        output.note(f"No such entry resolves {counted(len(others), 'dataset')}; {needs}.")
+    elif not found:
+        output.note("No dataset is unresolved at a target that has a rewrite.")
+
+
+def _show_datasets(found: Sequence[SeenDataset], total: int, limit: int) -> None:
+    groups = by_origin(found)
+    sections = [
+        (f"Unresolved in {place}", "bold yellow", some, len(some)) for place, some in groups
+    ]
+    if resolved := [each for each in found if not each.unresolved]:
+        count = total - len(found) + len(resolved)
+        sections.append(("Others" if groups else "Retained", "bold", resolved, count))
+    rows = max(_FEWEST_ROWS, limit // max(1, len(sections)))
+    shown = 0
+    for title, style, some, count in sections:
+        if shown >= limit:
+            break
+        output.say((f"{title}: {counted(count, 'dataset')}", style))
+        listed = some if total <= limit else some[:rows]
+        for each in listed:
+            _show_dataset(each)
+        if first := some[0].unresolved:
+            output.say((f"Fix for {some[0].name}:", "dim"), (first.fix or "", "yellow"))
+        output.say()
+        shown += len(listed)
+    if shown < total:
+        output.note(f"These are {shown:,} of {total:,}; --limit gives more, and --json all.")
+    if groups:
+        output.note("`datasets --suggest` prints the entries to add to the config.")
+
+
+def _show_dataset(dataset: SeenDataset) -> None:
+    """On several lines, since names are too long to stand side by side."""
+    facts = [f"{counted(dataset.events, 'event')}, the last at {stamp(dataset.last_seen)}"]
+    for verb, jobs in (("written", dataset.writers), ("read", dataset.readers)):
+        facts += [f"{verb} by {first_of([job.name for job in jobs])}"] if jobs else []
+    output.say((f"  {dataset.namespace}  {dataset.name}", "bold"))
+    output.say((f"    {'; '.join(facts)}", "dim"))
+    by_name: dict[output.Cell, list[str]] = {}
+    for target, at in dataset.targets.items():
+        by_name.setdefault(_name_cell(at), []).append(target)
+    for name, targets in by_name.items():
+        output.say((f"    at {', '.join(targets)}:", "dim"), name)
+
+
+def _name_cell(at: NameAtTarget) -> output.Cell:
+    if at.sent is None:
+        return f"(not sent: {at.rule})", "cyan"
+    style = "green" if at.resolved else "yellow" if at.fix else ""
+    return " and ".join(map(str, at.all_sent)), style
+
+
+def _show_conflicts(found: Sequence[SeenDataset], limit: int) -> None:
+    by_name = {(each.namespace, each.name): each for each in found}
+    conflicts = [*dict.fromkeys(conflict for each in found for conflict in each.conflicts)]
+    for conflict in conflicts[:limit]:
+        where = f" at {', '.join(conflict.targets)}" if conflict.targets else ""
+        output.say((f"{_CONFLICTS[conflict.kind]}{where}", "bold yellow"))
+        for each in conflict.datasets:
+            if dataset := by_name.get((each.namespace, each.name)):
+                _show_dataset(dataset)
+            else:
+                output.say(f"  {each}")
+        if more := conflict.count - len(conflict.datasets):
+            output.say(f"and {more:,} more")
+        output.say()
+    if len(conflicts) > limit:
+        output.note(f"These are {limit:,} of {len(conflicts):,} conflicts; --limit gives more.")

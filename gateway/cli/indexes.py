@@ -1,0 +1,31 @@
+"""Showing what has been discovered, for `status` and `check`."""
+
+from gateway.cli import output
+from gateway.cli.text import counted, shorten
+from gateway.cli.times import span
+from gateway.discovery.summary import IndexSummary
+
+
+def show_index(index: IndexSummary) -> None:
+    counts = {
+        "table": index.tables,
+        "table location": index.table_locations,
+        "topic": index.topics,
+        "fileset": index.filesets,
+    }
+    sizes = [counted(index.catalogs, "catalog")]
+    sizes += [counted(count, noun) for noun, count in counts.items() if count]
+    age = "no whole index yet"
+    if index.age_seconds is not None:
+        age = f"index {span(index.age_seconds)} old"
+    held = "; events wait for it" if index.holding else ""
+    output.say(
+        ("Discovery:", "bold"),
+        f"{index.metalake} at {index.url}:",
+        ", ".join(sizes) + ";",
+        age + held,
+    )
+    for problem in index.problems:
+        output.say(("  Problem:", "red"), shorten(problem, 300))
+    if more := index.problem_count - len(index.problems):
+        output.say(f"  and {more:,} more")

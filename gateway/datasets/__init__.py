@@ -1,0 +1,1 @@
+"""The datasets of the retained events, worked out from their footprints."""

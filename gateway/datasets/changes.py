@@ -1,0 +1,162 @@
+"""What another config would change. A gateway tells its side, and never sees the other config."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Mapping
+
+from msgspec import Struct
+
+from gateway.buffer.footprints import RetainedFootprint
+from gateway.datasets.index import DatasetIndex
+from gateway.datasets.model import FootprintOutcomes, NameAtTarget, Named, TargetOutcome
+from gateway.datasets.naming import (
+    LARGE_FOOTPRINT,
+    NamedFootprint,
+    claims_for,
+    names_by_target,
+    why_skipped,
+    why_unnamed,
+)
+from gateway.events.codec import decode
+from gateway.events.identifiers import Identifier, identifier_of, parent_jobs
+from gateway.events.model import Event, datasets
+from gateway.events.sent_name import SentName
+from gateway.transform.pipeline import Pipeline
+
+_PAGE_BYTES = 256 * 1024
+_NO_TARGET = "the target is not in the config"
+
+
+class NameChange(Struct, frozen=True, gc=False):
+    target: str
+    namespace: str
+    name: str
+    before: SentName | None
+    after: SentName | None
+    """None, like `before`, where the target does not get it."""
+
+
+async def outcomes_in_use(index: DatasetIndex) -> AsyncIterator[list[FootprintOutcomes]]:
+    namer = index.namer()
+
+    def judge(footprint: RetainedFootprint, named: NamedFootprint) -> FootprintOutcomes:
+        event, pipelines = decode(footprint.content), namer.pipelines
+        names = [[each.targets[n] for each in named.appearances] for n in range(len(pipelines))]
+        return FootprintOutcomes(footprint, _outcomes(pipelines, event, footprint, names))
+
+    page, size = [], 0
+    async for each, named in namer.read(index.inspector):
+        if named is None or not each.content:
+            page.append(FootprintOutcomes(each, {}))
+        elif len(each.content) > LARGE_FOOTPRINT:
+            page.append(await asyncio.to_thread(judge, each, named))
+        else:
+            page.append(judge(each, named))
+        if (size := size + len(each.content)) > _PAGE_BYTES:
+            yield page
+            page, size = [], 0
+    yield page
+
+
+class Comparison:
+    def __init__(self) -> None:
+        self.events = self.unreadable = 0
+        self.newly_skipped: dict[str, Counter[str]] = defaultdict(Counter)
+        """By target, the number of events for each reason."""
+        self.newly_sent: dict[str, Counter[str]] = defaultdict(Counter)
+        """The same, by the reason for which they are skipped now."""
+        self._jobs: dict[NameChange, None] = {}
+        self._parents: set[Identifier] = set()
+        self._from_output: dict[tuple[str, Identifier], set[object]] = defaultdict(set)
+        """By target and job, the pairs of names that its events' outputs would give it."""
+        self._datasets: dict[NameChange, None] = {}
+        self._sent_before: dict[str, set[tuple[Named, SentName | None]]] = defaultdict(set)
+        self._sent_after: dict[str, set[tuple[Named, SentName | None]]] = defaultdict(set)
+
+    def add(self, in_use: FootprintOutcomes, draft: Mapping[str, Pipeline]) -> None:
+        footprint = in_use.footprint
+        self.events += footprint.events
+        if not footprint.content:
+            self.unreadable += footprint.events
+            return
+        event = decode(footprint.content)
+        own = [Named(*identifier_of(each)) for each in datasets(event)]
+        job = identifier_of(event["job"]) if "job" in event else ("", "")
+        self._parents.update(each for each in parent_jobs(event) if each != job)
+        names = names_by_target(draft, event, footprint.groups, claims_for(draft, footprint))
+        drafted = _outcomes(draft, event, footprint, names)
+        absent = TargetOutcome(None, [None] * len(own), [_NO_TARGET] * len(footprint.groups))
+        for target in in_use.targets | drafted:
+            before, after = in_use.targets.get(target, absent), drafted.get(target, absent)
+            for group, was, now in zip(footprint.groups, before.skips, after.skips, strict=True):
+                if now and not was:
+                    self.newly_skipped[target][now] += group.events
+                elif was and not now:
+                    self.newly_sent[target][was] += group.events
+            if before.job and after.job and before.job != after.job:
+                self._jobs[NameChange(target, *job, before.job, after.job)] = None
+            if before.is_named_from_output or after.is_named_from_output:
+                self._from_output[target, job].add((before.job, after.job))
+            self._sent_before[target].update(zip(own, before.datasets, strict=True))
+            self._sent_after[target].update(zip(own, after.datasets, strict=True))
+            for dataset, old, new in zip(own, before.datasets, after.datasets, strict=True):
+                if old != new:
+                    change = NameChange(target, dataset.namespace, dataset.name, old, new)
+                    self._datasets[change] = None
+
+    def jobs(self) -> list[NameChange]:
+        return sorted(self._jobs, key=_order)
+
+    def is_certain(self, change: NameChange) -> bool:
+        """A run is named for its first outputs, and not at all if a child's event came before.
+
+        Footprints do not tell what came first.
+        """
+        job = change.namespace, change.name
+        names = self._from_output.get((change.target, job), set())
+        return not names or (len(names) == 1 and job not in self._parents)
+
+    def datasets(self) -> list[NameChange]:
+        return sorted(filter(self._shows, self._datasets), key=_order)
+
+    def _shows(self, change: NameChange) -> bool:
+        """A name neither goes nor comes with one job's events while another job's bring it."""
+        dataset = Named(change.namespace, change.name)
+        if change.after is None:
+            return (dataset, change.before) not in self._sent_after[change.target]
+        if change.before is None:
+            return (dataset, change.after) not in self._sent_before[change.target]
+        return True
+
+
+def _outcomes(
+    pipelines: Mapping[str, Pipeline],
+    event: Event,
+    footprint: RetainedFootprint,
+    names: list[list[NameAtTarget]],
+) -> dict[str, TargetOutcome]:
+    return {
+        target: _outcome(pipeline, target, event, footprint, [each.sent for each in own])
+        for (target, pipeline), own in zip(pipelines.items(), names, strict=True)
+    }
+
+
+def _outcome(
+    pipeline: Pipeline,
+    target: str,
+    event: Event,
+    footprint: RetainedFootprint,
+    names: list[SentName | None],
+) -> TargetOutcome:
+    groups, claims = footprint.groups, pipeline.claims_at(footprint.last_at)
+    skips = [why_skipped(pipeline, target, event, group) for group in groups]
+    try:
+        # Outputs that are carried to the run's next event name its job there.
+        job = pipeline.sent.job(event, claims) if any(names) or not all(skips) else None
+    except Exception as error:
+        job, skips = None, [each or why_unnamed(error) for each in skips]
+    return TargetOutcome(job, names, skips, bool(job) and pipeline.sent.names_from_output(event))
+
+
+def _order(change: NameChange) -> tuple[str, ...]:
+    return change.target, change.namespace, change.name, str(change.before), str(change.after)

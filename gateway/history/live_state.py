@@ -1,0 +1,183 @@
+"""Follows one target during an import, and then appends copies of its overtaken live events.
+
+A rewind could not do that: it keeps the order of acceptance, in which the history comes last.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from math import inf
+
+from msgspec.structs import replace
+
+from gateway.buffer.admin import Conflict
+from gateway.buffer.protocol import EventSink, Record, TooLarge, Unavailable
+from gateway.buffer.retained import RetainedEvent, RetainedReader
+from gateway.events.relations import NO_PARTS, Ordering, Parts, Relations, united
+from gateway.history.overtaking import Overtaking
+from gateway.history.spool import EventSpool
+
+_COPY = "copy-of"
+"""A copy's replay token is this, the original's id, and what makes the token unique."""
+_MOST_ROUNDS = 100
+_RETRY_SECONDS = 0.25
+_COPIES_PER_APPEND = 100
+
+
+class LiveState:
+    def __init__(
+        self,
+        target: str,
+        ordering: Ordering,
+        reader: RetainedReader,
+        sink: EventSink,
+        spool: EventSpool,
+    ) -> None:
+        self.sent_again = 0
+        self.waits_for: str | None = None
+        """What keeps `restore` from going on."""
+        self._target = target
+        self._ordering = ordering
+        self._reader = reader
+        self._sink = sink
+        self._spool = spool
+        self._overtaking = Overtaking()
+        self._unspooled: list[RetainedEvent] = []
+        self._judged_pages = 0
+        self._has_new_history = False
+        self._copied_at: dict[str, float] = {}
+        self._latest: dict[int | None, float] = {}
+        self._runs: dict[str, Parts] = {}
+
+    @property
+    def has_live_events(self) -> bool:
+        return bool(self._spool.pages or self._unspooled)
+
+    async def catch_up(self) -> None:
+        """Must be called before the buffer can have let go of what was accepted since."""
+        await self._put_aside()
+        async for page in self._reader.read_on():
+            for event in page:
+                self._note(event)
+            await self._put_aside()
+            await asyncio.sleep(0)
+
+    async def restore(self) -> None:
+        """Return once no live event is overtaken. Those that come meanwhile take another round."""
+        for _ in range(_MOST_ROUNDS):
+            await self._catch_up_patiently()
+            if self._has_new_history and self.has_live_events:
+                if await self._wait_for_history():
+                    self._overtaking.history_arrived(time.time())
+                    await self._catch_up_patiently()
+                self._overtaking.start_over()
+                self._judged_pages, self._has_new_history = 0, False
+            if not await self._copy_overtaken():
+                return
+            await self._catch_up_patiently()
+            await self._wait_for_history()
+            self._overtaking.copies_placed(time.time())
+        raise Conflict(
+            f"related live events for {self._target!r} kept coming between those that were sent "
+            "again, so a few may be out of order; run this again at a quieter time"
+        )
+
+    def _note(self, event: RetainedEvent) -> None:
+        head = event.head
+        # A clock can step back, and replicas' clocks differ; the log's order is what holds.
+        place = max(event.accepted_at, self._latest.get(head.partition, -inf))
+        self._latest[head.partition] = event.accepted_at = place
+        relations = self._ordering.relations(head, self._target)
+        if not isinstance(relations, Relations):
+            return
+        token = (event.record.replay or "").split()
+        if head.targets is None:
+            self._unspooled.append(event)
+            if relations.inherits is not None and head.run:
+                self._runs[head.run] = united(self._runs.get(head.run, NO_PARTS), relations.parts)
+        elif len(token) == 3 and token[0] == _COPY:
+            self._copied_at[token[1]] = place
+        else:
+            event_time = event.record.summary.event_time
+            self._overtaking.add_history(_with_job(relations, head.job), event_time, place)
+            self._has_new_history = True
+
+    async def _put_aside(self) -> None:
+        if self._unspooled:
+            await self._spool.add(self._unspooled)
+            self._unspooled = []
+
+    async def _copy_overtaken(self) -> bool:
+        before = self.sent_again
+        async for page in self._spool.read(self._judged_pages):
+            copies = [self._copy(event) for event in page if self._is_overtaken(event)]
+            for start in range(0, len(copies), _COPIES_PER_APPEND):
+                await self._append(copies[start : start + _COPIES_PER_APPEND])
+            self._judged_pages += 1
+        return self.sent_again > before
+
+    def _is_overtaken(self, event: RetainedEvent) -> bool:
+        head = event.head
+        relations = self._ordering.relations(head, self._target)
+        if not isinstance(relations, Relations):
+            return False
+        # Sent again, it can be given any dataset that its run has named.
+        relations = relations.with_earlier(self._runs.get(head.run or "", NO_PARTS))
+        return self._overtaking.judge(
+            _with_job(relations, head.job),
+            event.record.summary.event_time,
+            event.accepted_at,
+            self._copied_at.get(head.id),
+        )
+
+    def _copy(self, event: RetainedEvent) -> Record:
+        token = f"{_COPY} {event.head.id} {secrets.token_hex(8)}"
+        digest = secrets.token_bytes(16)
+        return replace(event.record, digest=digest, replay=token, targets=(self._target,))
+
+    async def _append(self, copies: Sequence[Record]) -> None:
+        while True:
+            try:
+                await self._sink.append(copies)
+            except Unavailable as error:
+                await self._pause(str(error))
+            except TooLarge as error:
+                if len(copies) == 1:
+                    raise Conflict(f"a live event cannot be stored again: {error}") from error
+                for each in copies:
+                    await self._append([each])
+                return
+            else:
+                self.sent_again += len(copies)
+                self.waits_for = None
+                return
+
+    async def _catch_up_patiently(self) -> None:
+        while True:
+            try:
+                return await self.catch_up()
+            except Unavailable as error:
+                await self._pause(str(error))
+
+    async def _wait_for_history(self) -> bool:
+        """Return whether there was any to wait for."""
+        waited = False
+        while True:
+            try:
+                if not await self._reader.history_may_be_passed():
+                    self.waits_for = None
+                    return waited
+                await self._pause(f"{self._target} has yet to take what was sent before them")
+            except Unavailable as error:
+                await self._pause(str(error))
+            waited = True
+
+    async def _pause(self, reason: str) -> None:
+        self.waits_for = reason
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _with_job(relations: Relations, job: str) -> Relations:
+    """The buffer orders by the job's name as received, whatever the relations say."""
+    return replace(relations, exclusive=(*relations.exclusive, hash(("received", job))))

@@ -1,0 +1,88 @@
+"""Which live events a target must get again, because history has come after them.
+
+An event's place is the time of its acceptance, or of its latest copy's. A live event is overtaken
+by history that is related to it, older than it, and placed after it; and by the copy of an earlier
+related live event that is placed after it. So the buffer's content is all that is needed to tell,
+also after a crash halfway through the copies.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+from math import inf
+
+from gateway.events.relations import Relations
+
+_ANY, _ALL = "any event", "an event that is related to all"
+
+Key = tuple[int, bool] | str
+"""A relation's key, and whether it is had exclusively."""
+
+
+class Overtaking:
+    def __init__(self) -> None:
+        self._history: dict[Key, tuple[float, float]] = {}
+        """The newest event time and the last place, of the history that has a key."""
+        self._history_arrived_at = -inf
+        self._copies: dict[Key, float] = {}
+        """The last place of a copy that has a key, among the live events judged so far."""
+        self._chosen: set[Key] = set()
+
+    def add_history(self, relations: Relations, event_time: str, place: float) -> None:
+        said_at = _seconds(event_time, -inf)
+        for key in _own(relations):
+            newest, last = self._history.get(key, (-inf, -inf))
+            self._history[key] = max(newest, said_at), max(last, place)
+
+    def history_arrived(self, at: float) -> None:
+        """For history that later events could pass on its way."""
+        self._history_arrived_at = at
+
+    def start_over(self) -> None:
+        """The live events will be judged again from the first."""
+        self._copies.clear()
+        self._chosen.clear()
+
+    def judge(
+        self, relations: Relations, event_time: str, accepted_at: float, copied_at: float | None
+    ) -> bool:
+        """Is shown the live events in order, and returns whether one must be sent again."""
+        said_at = _seconds(event_time, inf)
+        # Within one instant an original may have come first, but copies were written in order.
+        place = (accepted_at, 0) if copied_at is None else (copied_at, 2)
+        for key in _related(relations):
+            newest, last = self._history.get(key, (inf, -inf))
+            if (
+                key in self._chosen
+                or (self._copies.get(key, -inf), 1) > place
+                or (said_at > newest and (max(last, self._history_arrived_at), 1) > place)
+            ):
+                self._chosen.update(_own(relations))
+                return True
+        if copied_at is not None:
+            for key in _own(relations):
+                self._copies[key] = max(copied_at, self._copies.get(key, -inf))
+        return False
+
+    def copies_placed(self, at: float) -> None:
+        """All that `judge` chose have been sent, by this time."""
+        self._copies.update(dict.fromkeys(self._chosen, at))
+        self._chosen.clear()
+
+
+def _own(relations: Relations) -> Iterator[Key]:
+    yield from (_ANY, _ALL) if relations.to_all else (_ANY,)
+    yield from ((key, True) for key in relations.exclusive)
+    yield from ((key, False) for key in relations.shared)
+
+
+def _related(relations: Relations) -> Iterator[Key]:
+    yield _ANY if relations.to_all else _ALL
+    yield from ((key, True) for key in (*relations.exclusive, *relations.shared))
+    yield from ((key, False) for key in relations.exclusive)
+
+
+def _seconds(event_time: str, unknown: float) -> float:
+    try:
+        return datetime.fromisoformat(event_time.upper()).timestamp()
+    except (ValueError, OverflowError):
+        return unknown

@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from gateway.buffer.footprints import EventGroup, FootprintTally
+from gateway.cli.settings import pipelines_of
+from gateway.datasets import listing
+from gateway.datasets.index import DatasetIndex
+from gateway.datasets.model import DatasetQuery
+from gateway.events.footprint import footprint_of
+from gateway.events.sent_name import SentName
+from gateway.settings.root import Config
+from gateway.targets.plain import PlainAdapter
+from tests.support.events import facet, run_event
+
+PG, MYSQL = "postgres://db.example:5432", "mysql://shop:3306"
+REWRITE = {
+    "metalake": "lake",
+    "sources": [
+        {"namespace": "postgres://*", "catalog": "pg"},
+        {"namespace": "hive://*", "catalog": "hive"},
+    ],
+    "locations": [{"prefix": "s3://b/files", "fileset": "fs.raw.files"}],
+}
+
+
+def named(namespace, name):
+    return {"namespace": namespace, "name": name}
+
+
+def stored(path, table, metastore="hive://one:9083"):
+    link = {"namespace": metastore, "name": table, "type": "TABLE"}
+    return named("s3://b", path) | {"facets": {"symlinks": facet(identifiers=[link])}}
+
+
+class Footprints:
+    """Has one event for each dataset."""
+
+    def __init__(self, datasets):
+        self.tally = FootprintTally()
+        for at, each in enumerate(datasets):
+            event = run_event(inputs=[each], outputs=[], producer="urn:test")
+            self.tally.add(footprint_of(event), EventGroup("key", "COMPLETE", None, 1, at))
+
+    async def footprints(self):
+        yield self.tally.page()
+
+
+@pytest.fixture
+def ask(tmp_path):
+    async def ask(datasets, rewrite=None, target=None, **query):
+        targets = {"t": {"type": "openlineage", "url": "http://127.0.0.1:9"} | (target or {})}
+        config = {"rewrite": rewrite, "targets": targets, "buffer": {"path": tmp_path}}
+        pipelines = pipelines_of(Config.model_validate(config), ())
+        index = DatasetIndex(Footprints(datasets), lambda: pipelines)
+        return [page async for page in index.datasets(DatasetQuery(**query))][-1]
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("kind", "rewrite", "one", "other"),
+    [
+        ("twins", None, named(PG, "a.b.orders"), named(PG, "a.b.Orders")),
+        ("twins", None, named(PG, "a.b.orders"), named(PG, 'a."b"."orders"')),
+        ("twins", None, named(PG, "a.b.c"), named("postgresql://DB.example", "a.b.c")),
+        ("twins", None, named(PG, "a.b.c"), named("postgres://db:5432", "a.b.c")),
+        ("twins", None, named("s3://b", "t"), named("s3a://b", "/t/")),
+        (None, None, named(PG, "a.b.c"), named("postgres://db.staging:5432", "a.b.c")),
+        (None, None, named(PG, "a.b.c"), named("postgres://db.example:5433", "a.b.c")),
+        (None, REWRITE, named(PG, "a.b.c"), named("postgres://db", "a.b.c")),
+        ("merged", REWRITE, named(PG, "a.b.c"), named("postgres://other", "a.b.c")),
+        ("merged", REWRITE, named(PG, "a.b.c"), named(PG, "z.b.c")),
+        ("merged", REWRITE, named(MYSQL, "b.c"), named("mysql://other:3306", "b.c")),
+        ("merged", REWRITE, stored("x", "d.t"), stored("y", "d.t", "hive://two:9083")),
+        (None, REWRITE, stored("x", "d.t"), stored("x/day=1", "d.t")),
+        (None, REWRITE, stored("x", "d.t"), named("trino://t:8080", "hive.d.t")),
+        (None, REWRITE, named(PG, "a.b.c"), named("trino://t:8080", "pg.b.c")),
+        (None, REWRITE, named("s3://b", "files/a"), named("s3://b", "files/b")),
+        ("split", REWRITE, stored("x", "d.t"), stored("x", "d.u")),
+    ],
+    ids=lambda value: json.dumps(value)[-45:],
+)
+async def test_conflicts(ask, kind, rewrite, one, other):
+    page = await ask([one, other, named(PG, "not.at.all")], rewrite, conflicts=True)
+    kinds = [[conflict.kind for conflict in each.conflicts] for each in page.datasets]
+    assert kinds == [[kind]] * {None: 0, "split": 1}.get(kind, 2)
+
+
+@pytest.mark.parametrize(
+    ("target", "needs_fix"),
+    [
+        ({"filter": {"exclude": {"key_names": ["key"]}}}, False),
+        ({"datasets": {"exclude": ["b.*"]}}, False),
+        ({"type": "gravitino", "unresolved_datasets": "omit"}, True),
+    ],
+)
+async def test_a_dataset_that_is_not_sent_has_no_name(ask, target, needs_fix):
+    [dataset] = (await ask([named(MYSQL, "b.c")], REWRITE, target)).datasets
+    at = dataset.targets["t"]
+    assert (at.name, at.resolved, bool(at.fix)) == (None, False, needs_fix)
+
+
+async def test_too_many_datasets_are_reported_and_can_still_be_searched(ask, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_DATASETS", 4)
+    many = [named(PG, f"a.b.t{number}") for number in range(9)]
+    everything, last = await ask(many), await ask(many, search="t8")
+    assert (everything.complete, everything.total) == (False, 4)
+    assert (last.complete, last.total) == (True, 1)
+
+
+async def test_a_dataset_that_cannot_be_named_does_not_hide_the_others(ask, monkeypatch):
+    def sent_datasets(self, event):
+        return [SentName("n", str(1 / int(each["name"]))) for each in event["inputs"]]
+
+    monkeypatch.setattr(PlainAdapter, "sent_datasets", sent_datasets)
+    bad, good = (await ask([named(PG, "0"), named(PG, "2")])).datasets
+    assert bad.targets["t"].rule.startswith("dead letter: ZeroDivisionError")
+    assert good.targets["t"].name == "0.5"
