@@ -7,10 +7,14 @@ from pathlib import Path
 from aiohttp import web
 
 from gateway.admin.api import Api
+from gateway.admin.console_api import ConsoleApi
+from gateway.admin.datasets_api import DatasetsApi
 from gateway.admin.guard import guard
 from gateway.admin.replies import errors_as_json
 from gateway.admin.runtime import Runtime
 from gateway.admin.samples import Sampler
+from gateway.admin.unresolved import UnresolvedGauge
+from gateway.datasets.index import DatasetIndex
 
 _CONSOLE = Path(__file__).with_name("console")
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -37,8 +41,14 @@ _SAFETY_HEADERS = {
 
 def create_admin_app(runtime: Runtime) -> web.Application:
     sampler = Sampler()
+    datasets = DatasetIndex(
+        runtime.buffer_admin, lambda: {name: runtime.pipeline(name) for name in runtime.health()}
+    )
+    unresolved = UnresolvedGauge(datasets)
+    runtime.registry.register(unresolved)
 
     async def metrics(request: web.Request) -> web.Response:
+        await unresolved.refresh()
         body = await runtime.render_metrics()
         return web.Response(body=body, headers={"Content-Type": _METRICS_TYPE})
 
@@ -47,10 +57,13 @@ def create_admin_app(runtime: Runtime) -> web.Application:
         yield
         task.cancel()
         await asyncio.wait([task])
+        await unresolved.close()
 
     app = web.Application(middlewares=[guard(runtime), errors_as_json])
     app.router.add_get("/metrics", metrics)
-    app.add_routes(Api(runtime, sampler).routes())
+    app.add_routes(Api(runtime, sampler, datasets).routes())
+    app.add_routes(DatasetsApi(datasets).routes())
+    app.add_routes(ConsoleApi(runtime).routes())
     _add_console(app)
     app.cleanup_ctx.append(sampling)
     app.on_response_prepare.append(_add_safety_headers)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from gateway.buffer.archive import DeadLetter, DeadLetterQuery, EventQuery, StoredEvent
+from gateway.buffer.admin import DeadLetter, DeadLetterQuery, EventQuery, StoredEvent
 
 LARGEST_PAGE = 10_000
 
@@ -35,6 +35,7 @@ class Count(Struct, frozen=True):
 # A misspelt filter must not widen a purge or a replay, so unknown fields are refused.
 class LetterChoice(DeadLetterQuery, frozen=True, kw_only=True, forbid_unknown_fields=True):
     force: bool = False
+    dry_run: bool = False
 
 
 class LetterSearch(DeadLetterQuery, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -46,6 +47,7 @@ class LetterSearch(DeadLetterQuery, frozen=True, kw_only=True, forbid_unknown_fi
 
 class EventChoice(EventQuery, frozen=True, kw_only=True, forbid_unknown_fields=True):
     force: bool = False
+    dry_run: bool = False
 
 
 def as_line(body: bytes) -> bytes:

@@ -1,17 +1,50 @@
 """The API's answers. A refusal is `{"error": text for people, "code": a word for programs}`."""
 
+from collections.abc import AsyncIterator
+from typing import Any, TypeVar
+
 import msgspec
+import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from gateway.buffer.archive import Conflict, NeedsForce, NotFound
+from gateway.admin import messages
+from gateway.buffer.admin import Conflict, NeedsForce, NotFound
 from gateway.buffer.protocol import Unavailable
 from gateway.workers import WorkerDied
+
+_Parsed = TypeVar("_Parsed")
+
+log = structlog.get_logger()
+
+
+def parameters(request: web.Request, kind: type[_Parsed], **lists: Any) -> _Parsed:
+    """Read the query string. An empty value, as from a blank search box, counts as absent."""
+    given = {name: value for name, value in request.query.items() if value}
+    return msgspec.convert(given | lists, kind, strict=False)
 
 
 def reply(value: object, status: int = 200) -> web.Response:
     body = msgspec.json.encode(value)
     return web.Response(body=body, status=status, content_type="application/json")
+
+
+async def reply_lines(request: web.Request, bodies: AsyncIterator[bytes]) -> web.StreamResponse:
+    # Ask for the first before the headers go out, while a refusal can still be sent.
+    first = await anext(bodies, None)
+    response = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
+    try:
+        await response.prepare(request)
+        if first is not None:
+            await response.write(messages.as_line(first))
+            async for body in bodies:
+                await response.write(messages.as_line(body))
+    except Exception as error:
+        # Only a broken connection can now tell the reader that the answer is not whole.
+        log.warning("answer cut short", error=str(error))
+        if request.transport:
+            request.transport.abort()
+    return response
 
 
 def refuse(status: int, code: str, message: str) -> web.Response:

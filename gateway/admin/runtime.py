@@ -4,11 +4,13 @@ from typing import Protocol
 
 from prometheus_client import CollectorRegistry
 
-from gateway.buffer.archive import Archive
-from gateway.config.root import Config
+from gateway.buffer.admin import BufferAdmin
 from gateway.delivery.health import Health
-from gateway.delivery.pipeline import Pipeline
+from gateway.discovery.summary import IndexSummary
+from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
+from gateway.settings.root import Config
+from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
 
 
@@ -18,7 +20,7 @@ class Runtime(Protocol):
         """The config in force, which a reload replaces: read it anew for each request."""
 
     @property
-    def archive(self) -> Archive: ...
+    def buffer_admin(self) -> BufferAdmin: ...
 
     @property
     def registry(self) -> CollectorRegistry: ...
@@ -35,7 +37,14 @@ class Runtime(Protocol):
     def refusals(self) -> list[RefusalNote]:
         """Return the latest refusals, newest first."""
 
+    def receivers(self) -> dict[str, ReceiverStatus]: ...
+
+    def indexes(self) -> list[IndexSummary]: ...
+
     def pipeline(self, target: str) -> Pipeline:
         """Return the pipeline of a target that is in `config`."""
+
+    async def run_state(self, target: str, key: str) -> bytes | None:
+        """Return what a target in `config` remembers under the key. Raises `Unavailable`."""
 
     async def render_metrics(self) -> bytes: ...

@@ -9,7 +9,7 @@ import structlog
 from msgspec import Struct
 
 from gateway.admin.runtime import Runtime
-from gateway.buffer.archive import Backlog
+from gateway.buffer.admin import Backlog
 from gateway.buffer.protocol import Unavailable
 
 INTERVAL_SECONDS = 5
@@ -34,7 +34,7 @@ class Sampler:
     async def run(self, runtime: Runtime) -> None:
         while True:
             try:
-                self.record((await runtime.archive.status()).targets, time.time())
+                self.record((await runtime.buffer_admin.status()).targets, time.time())
             except Unavailable:
                 pass  # The gap shows in the samples' times, and /readyz tells why.
             except Exception:

@@ -5,7 +5,7 @@ import pytest
 
 from gateway.admin.samples import SAMPLES_KEPT, Sample, Sampler
 from gateway.admin.status import without_secrets
-from gateway.buffer.archive import Backlog
+from gateway.buffer.admin import Backlog
 from gateway.workers import LARGE_EVENT_BYTES
 from tests.support.events import run_event
 

@@ -1,23 +1,29 @@
 // What the buttons do, and how they ask and report.
 
 import * as api from "./api.js";
-import { focus, h, patch } from "./dom.js";
+import { h, patch } from "./dom.js";
 import { plural, sentence } from "./format.js";
-import { change, go, refresh, state } from "./store.js";
+import { refresh } from "./loading.js";
+import { once } from "./parts.js";
+import { change, state } from "./store.js";
 
 const TOAST_MS = 8000;
 let toastTimer;
 
 export function replayLetters(choice) {
   return working(async () => {
-    const everything = !choice.ids;
-    if (everything && !(await confirmReplayOfAll(choice.target))) return null;
-    const send = (force) => api.post(["dead-letters", "replay"], { ...choice, force });
-    const replayed = await send(false).catch(async (error) => {
+    const send = (options) => api.post(["dead-letters", "replay"], { ...choice, ...options });
+    if (!choice.ids) {
+      const planned = await send({ force: true, dry_run: true });
+      if (planned.chosen && !(await confirmReplayOfAll(choice.target, planned))) return null;
+    }
+    const replayed = await send().catch(async (error) => {
       if (error.code !== "needs_force") throw error;
-      return (await confirmForce(error.message)) ? send(true) : null;
+      return (await confirmForce(error.message)) ? send({ force: true }) : null;
     });
-    return replayed && describeReplay(replayed);
+    if (!replayed) return null;
+    if (!replayed.chosen) return "There was nothing left to replay.";
+    return `Queued ${plural(replayed.chosen, "dead letter")} again${followers(replayed)}.`;
   });
 }
 
@@ -28,20 +34,16 @@ export function setPaused(target, paused) {
   });
 }
 
-export function openEvent(event, target = state.place.target) {
-  go({ event, target });
-  const panel = document.getElementById("event");
-  panel.focus({ preventScroll: true });
-  // Beside the list it is in view already; on a narrow screen it lies below.
-  const { top } = panel.getBoundingClientRect();
-  if (top < 0 || top > innerHeight * 0.75) panel.scrollIntoView();
-}
-
-export function closeEvent() {
-  const row = document.querySelector(".row [aria-current=true]");
-  go({ event: "", target: "" });
-  if (row) row.focus();
-  else focus(`lists-${state.place.view}`);
+export async function copyTextOf(id) {
+  const element = document.getElementById(id);
+  try {
+    await navigator.clipboard.writeText(element.textContent);
+    toast("Copied.");
+  } catch {
+    // Browsers keep the clipboard from a page that comes over plain HTTP from another host.
+    getSelection().selectAllChildren(element);
+    toast("Selected. Press Ctrl+C or ⌘C to copy it.");
+  }
 }
 
 /** Makes the `run` of an `action`: the button is busy meanwhile, and the outcome is announced. */
@@ -61,17 +63,18 @@ function working(work) {
   };
 }
 
-function describeReplay({ chosen, queued }) {
-  if (!chosen) return "There was nothing left to replay.";
-  const later = queued > chosen ? `, and ${plural(queued - chosen, "later event")} after` : "";
-  return `Queued ${plural(chosen, "dead letter")} again${later}.`;
+function followers({ chosen, queued, jobs }) {
+  if (queued <= chosen) return "";
+  const later = plural(queued - chosen, "later related event");
+  return `, and ${later} to keep the order: ${plural(jobs, "job")} in all`;
 }
 
-function confirmReplayOfAll(target) {
+function confirmReplayOfAll(target, planned) {
   return ask(
     target ? `Replay every dead letter of ${target}?` : "Replay every dead letter?",
     "Replay all",
-    h("p", "Each is sent with today's config. Its job's later events follow, to keep the order."),
+    h("p", `This queues ${plural(planned.chosen, "dead letter")}${followers(planned)}.`),
+    h("p", "Each is sent with today's config."),
   );
 }
 
@@ -79,14 +82,14 @@ function confirmForce(reason) {
   return ask(
     "Replay without the later events?",
     "Replay anyway",
-    h("p", "The target may show the job as it was at this event, until the job runs again."),
+    h("p", "The target may show the job and its datasets as they were then, until it runs again."),
     h("p.said", reason),
   );
 }
 
 function ask(title, yes, ...explanation) {
   const dialog = document.getElementById("question");
-  const answer = (value) => () => dialog.close(value);
+  const answer = (value) => once(() => dialog.close(value));
   patch(
     dialog,
     h("h2", { id: "question-title" }, title),
@@ -94,8 +97,8 @@ function ask(title, yes, ...explanation) {
     h(
       ".choices",
       { key: "choices" },
-      h("button.button", { autofocus: "", onclick: answer("") }, "Cancel"),
-      h("button.button.primary", { onclick: answer("yes") }, yes),
+      h("button.button", { autofocus: "", ...answer("") }, "Cancel"),
+      h("button.button.primary", answer("yes"), yes),
     ),
   );
   dialog.returnValue = "";

@@ -16,9 +16,12 @@ export const token = {
   forget: () => sessionStorage.removeItem(TOKEN),
 };
 
-export function get(parts, query = {}) {
-  const signal = AbortSignal.timeout(READ_TIMEOUT_MS);
-  return call(`${path(parts)}?${new URLSearchParams(query)}`, { signal });
+export function address(parts, query = {}) {
+  return `${path(parts)}?${new URLSearchParams(query)}`;
+}
+
+export function get(from) {
+  return call(from, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
 }
 
 export function post(parts, body = {}) {
@@ -30,11 +33,11 @@ function path(parts) {
   return ["api", ...parts.map(encodeURIComponent)].join("/");
 }
 
-async function call(address, { headers = {}, ...options }) {
+async function call(to, { headers = {}, ...options }) {
   if (token.get()) headers.Authorization = `Bearer ${asHeader(token.get())}`;
   let response;
   try {
-    response = await fetch(address, { headers, ...options });
+    response = await fetch(to, { headers, ...options });
   } catch {
     throw new ApiError("The gateway does not answer.");
   }

@@ -77,7 +77,7 @@ function update(element, before, node) {
 export function remembering(compute) {
   let last;
   return (...given) => {
-    if (!last?.given.every((each, index) => each === given[index])) {
+    if (last?.given.length !== given.length || given.some((each, at) => each !== last.given[at])) {
       last = { given, result: compute(...given) };
     }
     return last.result;

@@ -1,23 +1,25 @@
 // The page as a whole: its frame, the token prompt, the theme and the shortcuts.
 
-import { closeEvent } from "./actions.js";
 import { token } from "./api.js";
+import { details } from "./details.js";
 import { focus, h, patch } from "./dom.js";
-import { eventPanel } from "./event.js";
-import { bytes, duration, plural } from "./format.js";
-import { deadLetterCount, lists } from "./lists.js";
+import { bytes, duration } from "./format.js";
+import { lists } from "./lists.js";
+import { lock, unlock } from "./loading.js";
 import { icon } from "./parts.js";
-import { go, lock, start, state, unlock } from "./store.js";
+import { closeDetails, go, start } from "./place.js";
+import { banners, bufferUse, verdict } from "./problems.js";
+import { sources } from "./sources.js";
+import { drawWith, state } from "./store.js";
 import { targetCards } from "./targets.js";
 
 const THEME = "lineage-gateway-theme";
-const BUFFER_WARNING = 0.7;
 
 function draw() {
   const focused = document.activeElement;
-  const home = focused.closest("#event, .lists");
+  const home = focused.closest("#details, .lists");
   const main = state.locked ? tokenPrompt() : state.status && overview();
-  patch(document.getElementById("page"), topBar(), h("main", problems(), main));
+  patch(document.getElementById("page"), topBar(), h("main", banners(), main));
   if (focused.isConnected && focused !== document.body) return;
   // What had the focus is gone, like a replayed letter's button: stay near where it was.
   if (home?.isConnected) {
@@ -37,7 +39,7 @@ function topBar() {
     h("img", { src: "console/logo.svg", alt: "", width: 28, height: 28 }),
     h("h1", "Lineage Gateway"),
     h("span.version", status?.version),
-    status && !state.trouble && verdict(status),
+    status && !state.trouble && verdict(),
     h(
       ".tools",
       { key: "tools" },
@@ -48,25 +50,14 @@ function topBar() {
   );
 }
 
-function verdict({ targets }) {
-  const inState = (name) => Object.values(targets).filter((each) => each.state === name).length;
-  const concerns = ["retrying", "paused", "removed"]
-    .filter(inState)
-    .map((name) => `${plural(inState(name), "target")} ${name}`);
-  if (deadLetterCount()) concerns.push(plural(deadLetterCount(), "dead letter"));
-  const text = concerns.join(" · ") || "No problems seen";
-  return h("p.verdict.plain", { class: concerns.length ? "warn" : "good" }, h("span", text));
-}
-
 function bufferGauge(buffer) {
   if (!buffer.max_bytes) {
     const kept =
       buffer.retention_seconds && `keeps events for ${duration(buffer.retention_seconds)}`;
     return h("p.gauge", h("b", "Buffer"), [buffer.type, kept].filter(Boolean).join(", "));
   }
-  // History gives way by itself, so only the rest can fill the buffer.
   const history = buffer.history_bytes ?? 0;
-  const needed = Math.max(0, buffer.bytes - history);
+  const { needed, isHigh } = bufferUse(buffer);
   const bar = (name, size) => h("rect", { class: name, height: 1, width: size / buffer.max_bytes });
   return h(
     "p.gauge",
@@ -76,27 +67,14 @@ function bufferGauge(buffer) {
       "svg",
       { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true },
       bar("history", buffer.bytes),
-      bar(needed > buffer.max_bytes * BUFFER_WARNING ? "bad" : "info", needed),
+      bar(isHigh ? "bad" : "info", needed),
     ),
     `${bytes(needed)} of ${bytes(buffer.max_bytes)}`,
   );
 }
 
-function problems() {
-  const { status, trouble } = state;
-  const banner = (tone, title, text) =>
-    text && h("p.notice", { class: tone }, icon("warning"), h("span", h("b", title), " ", text));
-  return h(
-    ".problems",
-    { role: "alert" },
-    banner("bad", "This page is out of date, and keeps trying:", trouble),
-    banner("bad", "The buffer takes no events:", status?.buffer.problem),
-    banner("warn", "The config file is not fully in effect:", status?.config_problem),
-  );
-}
-
 function overview() {
-  return [targetCards(), h(".workspace", lists(), eventPanel())];
+  return [targetCards(), sources(), h(".workspace", lists(), details())];
 }
 
 function tokenPrompt() {
@@ -139,14 +117,15 @@ function shortcut(event) {
   if (occupied || !state.status || event.ctrlKey || event.metaKey) return;
   if (event.key === "/") {
     event.preventDefault();
-    go({ view: "events" });
+    if (state.place.view !== "datasets") go({ view: "events" });
     document.getElementById("search").select();
     focus("search");
-  } else if (event.key === "Escape" && state.place.event) {
-    closeEvent();
+  } else if (event.key === "Escape" && (state.place.event || state.place.dataset)) {
+    closeDetails();
   }
 }
 
 applyTheme();
 addEventListener("keydown", shortcut);
-start(draw);
+drawWith(draw);
+start();

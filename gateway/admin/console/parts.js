@@ -1,7 +1,8 @@
 // Small pieces that several views use.
 
 import { h } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, sentence } from "./format.js";
+import { closeDetails } from "./place.js";
 import { state } from "./store.js";
 
 const ICONS = {
@@ -17,6 +18,8 @@ const ICONS = {
   lock: "M3.5 7.5h9v6h-9zM5.5 7.5V5a2.5 2.5 0 015 0v2.5",
   theme: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 2v12M8 5.5l2.8-2.8M8 9l4.8-4.6M8 12.5l5.8-5.5",
   download: "M8 2.5v8M4.8 7.5L8 10.7l3.2-3.2M3 13.5h10",
+  copy: "M5.5 5.5h8v8h-8zM3 10.5h-.5v-8h8V3",
+  table: "M2 3h12v10H2zM2 6.5h12M6.5 6.5V13",
   flow: "M1.5 6.5h3v3h-3zM11.5 2.5h3v3h-3zM11.5 10.5h3v3h-3zM4.5 8C8 8 8 4 11.5 4M4.5 8C8 8 8 12 11.5 12",
 };
 
@@ -26,6 +29,8 @@ const LOOKS = {
   delivered: ["good", "check"],
   done: ["good", "check"],
   retrying: ["warn", "replay"],
+  blocked: ["warn", "pause"],
+  connecting: ["warn", "clock"],
   pending: ["warn", "clock"],
   paused: ["info", "pause"],
   dead: ["bad", "cross"],
@@ -69,15 +74,48 @@ export function empty(iconName, title, ...advice) {
   return h(".empty", h("span.emblem", icon(iconName)), h("h3", title), advice);
 }
 
+export function loading() {
+  return h("p.loading", "Loading…");
+}
+
+export function notFound(title, reason) {
+  const close = h("button.button", { onclick: closeDetails }, "Close");
+  return empty("clock", title, h("p", sentence(reason)), close);
+}
+
+export function detailsHeader(title, tag, facts) {
+  const fact = ([name, value]) => value && h("div", h("dt", name), h("dd", value));
+  const close = { "aria-label": "Close", ...once(closeDetails) };
+  return h(
+    "header",
+    h(".heading", h("h2", title), tag, h("button.button.subtle", close, icon("cross"))),
+    h("dl", Object.entries(facts).map(fact)),
+  );
+}
+
+export function table(columns, rows) {
+  const heads = columns.map((title) => h("th", { scope: "col" }, title));
+  return h("table.names", h("thead", h("tr", heads)), h("tbody", rows));
+}
+
+/** A double click or a held key acts once, even if another button has taken this one's place. */
+export function once(act) {
+  return {
+    onclick: (event) => {
+      if (event.detail <= 1) act();
+    },
+    onkeydown: (event) => {
+      if (event.repeat && event.key === "Enter") event.preventDefault();
+    },
+  };
+}
+
 /** A button that keeps the focus while its work is under way, which a disabled one would not. */
 export function action({ id, run, ...props }, ...label) {
   const busy = state.busy.has(id);
-  const onclick = () => busy || run(id);
-  return h(
-    "button.button",
-    { id, type: "button", "aria-disabled": busy, onclick, ...props },
-    label,
-  );
+  const press = once(() => busy || run(id));
+  const looks = { "aria-disabled": busy, "aria-busy": busy };
+  return h("button.button", { id, type: "button", ...looks, ...press, ...props }, label);
 }
 
 /** `choices` are `[value, ...label]`. The tabs control the element `${id}-panel`. */

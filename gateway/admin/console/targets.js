@@ -1,10 +1,11 @@
 // One card per target.
 
 import { setPaused } from "./actions.js";
-import { focus, h } from "./dom.js";
-import { count, duration, plural, rate } from "./format.js";
+import { h } from "./dom.js";
+import { count, duration, plural, rate, sentence } from "./format.js";
 import { action, ago, badge, icon, tone } from "./parts.js";
-import { go, state } from "./store.js";
+import { showList } from "./place.js";
+import { state } from "./store.js";
 
 const WINDOW_SECONDS = 300;
 const SHORTEST_WINDOW_SECONDS = 30;
@@ -34,6 +35,7 @@ function card(name, target) {
       figure("Backlog", count(target.pending), age, sparkline(samples, "pending", backlogTone)),
     ),
     condition(name, target),
+    target.waiting && remark("Waiting", sentence(target.waiting)),
     h(
       "footer",
       h("span", `${count(target.delivered)} delivered`),
@@ -80,12 +82,8 @@ function condition(name, target) {
   if (target.last_error) {
     const current = target.state === "retrying" || target.suspects > 0;
     const suspects = target.suspects > 0 && ` · ${plural(target.suspects, "event")} in doubt`;
-    return h(
-      "p.condition",
-      { class: current && "warn", title: target.last_error },
-      h("b", "Last error ", target.last_error_at && ago(target.last_error_at), suspects),
-      h("span.error", target.last_error),
-    );
+    const title = ["Last error ", target.last_error_at && ago(target.last_error_at), suspects];
+    return remark(title, target.last_error, current && "warn");
   }
   const last = target.last_success_at;
   return h(
@@ -95,11 +93,12 @@ function condition(name, target) {
   );
 }
 
+function remark(title, text, colour) {
+  return h("p.condition", { class: colour, title: text }, h("b", title), h("span.error", text));
+}
+
 function lettersLink(name, number) {
-  const onclick = () => {
-    go({ view: "letters", letters: name });
-    focus("lists-letters");
-  };
+  const onclick = () => showList({ view: "letters", letters: name });
   return h("button.link.bad.plain", { onclick }, plural(number, "dead letter"));
 }
 

@@ -1,0 +1,134 @@
+// All that is wrong, for the top of the page. The verdict and the banners come from one list.
+
+import { h } from "./dom.js";
+import { count, plural, words } from "./format.js";
+import { ago, icon } from "./parts.js";
+import { showList } from "./place.js";
+import { deadLetterCount, state } from "./store.js";
+
+const BUFFER_WARNING = 0.7;
+const REFUSAL_BANNER_SECONDS = 15 * 60;
+// What went wrong in the night must still show on the morning after.
+const RECENT_SECONDS = 24 * 3600;
+
+export function verdict() {
+  const all = problems();
+  const text = all.map((each) => each.brief).join(" · ") || "No problems seen";
+  const tone = all.some((each) => each.tone === "bad") ? "bad" : all.length ? "warn" : "good";
+  return h("p.verdict.plain", { class: tone }, h("span", text));
+}
+
+export function banners() {
+  const outdated = { tone: "bad", title: "This page is out of date, and keeps trying:" };
+  const all = [{ ...outdated, text: state.trouble }, ...(state.status ? problems() : [])];
+  const banner = ({ tone = "warn", title, text, since }) =>
+    h(
+      "p.notice",
+      { key: title, class: tone },
+      icon("warning"),
+      h("span", h("b", title), " ", text),
+      // A screen reader would repeat the alert each time that this changes.
+      since && h("span.since", { "aria-live": "off" }, ago(since)),
+    );
+  return h(".problems", { role: "alert" }, all.filter((each) => each.text).map(banner));
+}
+
+/** History gives way by itself, so only the rest can fill the buffer. */
+export function bufferUse({ bytes, history_bytes: history, max_bytes: most }) {
+  const needed = Math.max(0, bytes - (history ?? 0));
+  return { needed, isHigh: Boolean(most) && needed > most * BUFFER_WARNING };
+}
+
+/** Each has a `brief` for the verdict, and a `title` and `text` if no card tells of it. */
+function problems() {
+  const { status } = state;
+  return [
+    ...ofBuffer(status),
+    ...ofTargets(Object.values(status.targets)),
+    ...Object.entries(status.receivers).flatMap(ofReceiver),
+    ofRefusals(status),
+    ...status.discovery.map(ofIndex),
+    status.config_problem && {
+      brief: "config not in effect",
+      title: "The config file is not fully in effect:",
+      text: status.config_problem,
+    },
+  ].filter(Boolean);
+}
+
+function ofBuffer({ buffer, now }) {
+  const wasRebuilt = buffer.salvaged_at && now - buffer.salvaged_at < RECENT_SECONDS;
+  return [
+    buffer.problem && {
+      tone: "bad",
+      brief: "buffer takes no events",
+      title: "The buffer takes no events:",
+      text: buffer.problem,
+    },
+    wasRebuilt && {
+      brief: "buffer was damaged",
+      title: "The buffer was damaged, and has been rebuilt:",
+      text: `${plural(buffer.lost_events ?? 0, "undelivered event")} lost so far.`,
+      since: buffer.salvaged_at,
+    },
+    bufferUse(buffer).isHigh && { brief: "buffer filling up" },
+  ];
+}
+
+function ofTargets(targets) {
+  const some = (number, noun, rest = "") => number > 0 && { brief: plural(number, noun) + rest };
+  const inState = (name) => targets.filter((each) => each.state === name).length;
+  const dropped = targets.reduce((sum, each) => sum + each.dropped, 0);
+  return [
+    ...["retrying", "paused", "removed"].map((name) => some(inState(name), "target", ` ${name}`)),
+    some(deadLetterCount(), "dead letter"),
+    some(dropped, "event", " dropped"),
+  ];
+}
+
+function ofReceiver([name, { state: condition, problem, lost }]) {
+  return [
+    condition !== "ok" && {
+      brief: `receiver ${name} ${condition}`,
+      title: `Receiver ${name} reads no events:`,
+      text: problem,
+    },
+    lost > 0 && {
+      brief: `${plural(lost, "record")} lost`,
+      title: `Receiver ${name} has lost events:`,
+      text: `Kafka deleted ${plural(lost, "record")} before they were read.`,
+    },
+  ];
+}
+
+function ofRefusals({ refusals, now }) {
+  const recent = refusals.filter((each) => now - each.at < RECENT_SECONDS);
+  if (!recent.length) return null;
+  const [{ at, reason, sender, job }] = recent;
+  const onclick = () => showList({ view: "refusals" });
+  return {
+    brief: `${plural(recent.length, "request")} refused`,
+    title: "A request was refused:",
+    since: at,
+    text: now - at < REFUSAL_BANNER_SECONDS && [
+      words(reason),
+      job && [", for job ", h("span", job)],
+      sender && [", from ", h("span", sender)],
+      ". ",
+      h("button.link", { onclick }, "See the refusals"),
+    ],
+  };
+}
+
+function ofIndex({ metalake, problems: [first], problem_count: total, holding }) {
+  if (!total && !holding) return null;
+  return {
+    brief: holding ? "events wait for discovery" : plural(total, "discovery problem"),
+    title: `Discovery of ${metalake}:`,
+    text: [
+      holding && "Events wait for its first reading. ",
+      first,
+      total > 1 && ` (and ${count(total - 1)} more)`,
+    ],
+  };
+}

@@ -1,0 +1,159 @@
+"""What is wrong, and what an event waits for."""
+
+import asyncio
+import re
+
+import pytest
+from aiohttp import web
+from playwright.async_api import expect
+
+from tests.buffer.sqlite.damaging import events_on_leaf, fill, zero
+from tests.integration.console.support import (
+    only_sqlite,
+    opened,
+    rows,
+    verdict,
+)
+from tests.integration.kafka.plain_topics import Topic
+from tests.standins.gravitino_metadata import MetadataApi
+from tests.support.events import run_event
+from tests.support.ports import free_port
+
+
+async def test_a_card_follows_an_outage_and_the_page_a_restart(visit, gateway, backend):
+    hub = await backend()
+    hub.fault = lambda event: web.Response(status=503, text="pruning")
+    process = await gateway(targets={"hub": hub.target()})
+    await process.accept(run_event(number=0), run_event(number=1))
+    page = await visit(process)
+    card = page.get_by_role("article", name="hub")
+    await expect(card).to_contain_text(re.compile(r"retrying.*Backlog2.*pruning"))
+    await expect(card.get_by_role("img", name=re.compile(r"Peak of 2\b"))).to_be_visible()
+    await rows(page).first.get_by_role("button").click()
+    await expect(opened(page)).to_contain_text("of the same job")
+    await opened(page).get_by_role("button", name="Open event").click()
+    await expect(rows(page).last.get_by_role("button")).to_have_attribute("aria-current", "true")
+
+    await card.get_by_role("button", name="Pause hub").click()
+    await expect(opened(page)).to_contain_text("The target is paused")
+    hub.fault = None
+    await card.get_by_role("button", name="Resume hub").click()
+    await expect(card).to_contain_text("2 delivered")
+
+    await process.kill()
+    await expect(page.get_by_role("alert")).to_contain_text("The gateway does not answer")
+    await process.start()
+    await expect(page.locator(".problems")).to_be_empty()
+
+
+async def test_a_reload_shows_removed_targets_and_what_needs_a_restart(
+    visit, gateway, backend, buffer
+):
+    old, new = await backend(), await backend()
+    old.fault = lambda event: 503
+    process = await gateway(targets={"old": old.target()})
+    await process.accept(run_event())
+    page = await visit(process)
+    await rows(page).get_by_role("button").click()
+    process.write_config(targets={"new": new.target()}, buffer=buffer, server={"port": free_port()})
+    await expect(page.get_by_role("alert")).to_contain_text("server.port")
+    await expect(verdict(page)).to_contain_text("config not in effect")
+    await expect(page.get_by_role("article", name="old")).to_contain_text("forget-target old")
+    await expect(opened(page)).to_contain_text("The target is no longer in the config")
+    await expect(opened(page)).to_contain_text("Not queued for this target")
+    await expect(opened(page).get_by_role("tab")).to_have_text(["new"])
+
+
+async def test_each_pending_event_gives_its_own_reason(visit, gateway, backend):
+    hub = await backend()
+
+    async def answer(event):
+        if event["job"]["name"] == "press":
+            return web.Response(status=500, text="the press is stuck")
+        return await asyncio.Future()
+
+    hub.fault = answer
+    patient = {"timeout_seconds": 600, "retry": {"suspect_seconds": 600}}
+    process = await gateway(targets={"hub": hub.target(**patient)})
+    await process.accept(run_event("sweep", inputs=[], outputs=[]))
+    await process.accept(run_event("press"), run_event("bottle"))
+    page = await visit(process)
+    event = opened(page)
+    card = page.get_by_role("article", name="hub")
+    await expect(card).to_contain_text(re.compile("stuck.*Waiting.*job bottle waits behind"))
+
+    await rows(page).get_by_role("button", name="sweep").click()
+    await expect(event).to_contain_text("while other jobs' events are retried")
+    await expect(event).not_to_contain_text("stuck")
+    await rows(page).get_by_role("button", name="bottle").click()
+    await expect(event).to_contain_text(
+        re.compile(r"waits behind event \S+ of job press, which also uses table orchard.public")
+    )
+    await expect(event).not_to_contain_text("stuck")
+    await event.get_by_role("button", name="Open event").click()
+    await expect(event).to_contain_text("This event failed, and is being retried")
+    await expect(event.locator(".said")).to_have_text("HTTP 500: the press is stuck")
+
+
+async def test_a_wrong_key_shows_at_the_top(visit, gateway, backend):
+    auth = {"api_keys": [{"name": "spark", "key": "pippin-and-russet"}]}
+    process = await gateway(targets={"hub": (await backend()).target()}, auth=auth)
+    page = await visit(process)
+    await expect(verdict(page)).to_have_text("No problems seen")
+    await process.post(run_event(), "crab-apple", headers={"User-Agent": "spark/4"})
+    await expect(verdict(page)).to_have_text("1 request refused")
+    alert = page.get_by_role("alert")
+    await expect(alert).to_contain_text(re.compile(r"unauthenticated.*from 127.0.0.1 \(spark/4\)"))
+
+    await process.post({**run_event("stone_plums"), "run": 7}, "pippin-and-russet")
+    await expect(alert).to_contain_text("for job stone_plums")
+    await alert.get_by_role("button", name="See the refusals").click()
+    await expect(rows(page).first).to_contain_text(re.compile("Job stone_plums.*Key spark"))
+    await expect(rows(page).last).to_contain_text("From 127.0.0.1 (spark/4)")
+    assert "crab-apple" not in await page.content()
+
+
+@only_sqlite
+async def test_discovery_shows_its_index_and_its_problems(visit, gateway, backend):
+    lake = await backend(
+        MetadataApi, catalogs={"ice": ("lakehouse-iceberg", {})}, objects={"ice.a.b": None}
+    )
+    rewrite = {"metalake": "lake", "discover": {"url": lake.url, "refresh_seconds": 1}}
+    process = await gateway(targets={"hub": (await backend()).target()}, rewrite=rewrite)
+    page = await visit(process)
+    sources = page.get_by_role("list", name="Sources")
+    await expect(sources).to_contain_text(re.compile(r"1 catalog, 1 table.*index .* old"))
+    await expect(verdict(page)).to_have_text("No problems seen")
+    lake.fault = lambda path: 403
+    await expect(verdict(page)).to_have_text("1 discovery problem")
+    await expect(page.get_by_role("alert")).to_contain_text(re.compile("Discovery of lake:.*403"))
+
+
+@only_sqlite
+async def test_damage_to_the_buffer_shows_at_the_top(visit, gateway, backend, tmp_path):
+    file = await fill({"type": "sqlite", "path": tmp_path / "buffer"})
+    leaf, lost = events_on_leaf(file, 10)
+    zero(file, leaf)
+    buffer = {"path": str(file.parent)}
+    process = await gateway(targets={"a": (await backend()).target()}, buffer=buffer)
+    page = await visit(process, f"#event={min(lost) + 1}")
+    await expect(verdict(page)).to_contain_text("buffer was damaged")
+    await expect(page.get_by_role("alert")).to_contain_text(f"{len(lost)} undelivered events lost")
+    await expect(opened(page)).to_contain_text("This event is damaged")
+    await expect(opened(page)).to_contain_text("its producer must send it again")
+
+
+@pytest.mark.parametrize("buffer", ["kafka"], indirect=True)
+async def test_receivers_show_their_lag_and_their_problems(visit, gateway, backend, broker):
+    topic = await Topic(broker).create()
+    await topic.write(run_event(), b"pears")
+    nowhere = {**topic.receiver(), "bootstrap_servers": [f"127.0.0.1:{free_port()}"]}
+    receivers = {"spark": topic.receiver(), "flink": nowhere}
+    process = await gateway(targets={"hub": (await backend()).target()}, receivers=receivers)
+    page = await visit(process)
+    spark = (
+        page.get_by_role("list", name="Sources").get_by_role("listitem").filter(has_text="spark")
+    )
+    await expect(spark).to_contain_text(re.compile("ok.*lag 0.*1 refused"))
+    await expect(verdict(page)).to_contain_text("receiver flink retrying")
+    await expect(page.get_by_role("alert")).to_contain_text("Receiver flink reads no events")
