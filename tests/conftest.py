@@ -7,7 +7,9 @@ from tests.support.backend import Backend
 from tests.support.gateway import Gateway
 from tests.support.ports import release_ports
 
-pytest.register_assert_rewrite("tests.buffer.contract", "tests.support.sharing")
+pytest.register_assert_rewrite(
+    "tests.buffer.contract", "tests.order.contract", "tests.targets.contract"
+)
 
 os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"
 

@@ -1,51 +1,78 @@
 """Imports follow the event's way and never point back."""
 
 import ast
+from collections import Counter
 
 import pytest
 
+from gateway.targets.registry import TYPES
 from tests.support.events import ROOT
 
-# Each may import only from those below it.
-LAYERS = [
-    {"__main__"},
-    {"cli"},
-    {"service"},
-    {"admin"},
-    {"ingest", "delivery"},
-    {"buffer", "targets"},
-    {"shape"},
-    {"rewrite"},
-    {"outbound"},
-    {"config"},
-    {"events", "workers", "logs", "__init__"},
-]
-DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+# Every other part may import these.
+BASE = {"events", "workers", "logs", "__init__"}
+BELOW_ADMIN = {"config", "outbound", "targets", "settings", "transform", "discovery", "buffer"}
+MAY_IMPORT = {
+    **{part: set() for part in BASE},
+    "config": set(),
+    "outbound": {"config"},
+    "targets": {"config", "outbound"},
+    "settings": {"config", "outbound", "targets.registry"},
+    "transform": {"config", "targets.base", "targets.reasons"},
+    "discovery": {"config", "outbound", "settings", "transform"},
+    "buffer": {"config", "outbound.kafka", "settings"},
+    "ingest": {"config", "outbound", "settings", "buffer"},
+    "delivery": {"config", "transform", "buffer", "targets.base"},
+    "datasets": {"config", "transform", "buffer"},
+    "history": {"buffer"},
+    "admin": BELOW_ADMIN | {"history", "datasets", "ingest", "delivery"},
+    "service": BELOW_ADMIN | {"datasets", "ingest", "delivery", "admin"},
+    "cli": BELOW_ADMIN | {"history", "datasets", "ingest", "delivery", "admin", "service"},
+    "__main__": {"cli"},
+}
+IO_MODULES = {"aiohttp", "asyncio", "os", "pathlib", "socket", "sqlite3", "structlog", "time"}
 PACKAGE = ROOT / "gateway"
 
 
-def parts_imported_by(file):
-    for node in ast.walk(ast.parse(file.read_text())):
-        modules = []
-        if isinstance(node, ast.Import):
-            modules = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{file} has a relative import"
-            modules = [f"{node.module}.{alias.name}" for alias in node.names]
-        for module in modules:
-            if module.startswith("gateway.") and module != "gateway.__version__":
-                yield module.split(".")[1]
+def imports_of(part):
+    """Yield each file with each dotted name that it imports."""
+    for file in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((file, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{file} has a relative import"
+                yield from ((file, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def is_within(name, packages):
+    return any(f"{name}.".startswith(f"gateway.{each}.") for each in packages)
 
 
 @pytest.mark.parametrize(
     "part", sorted(p.stem for p in PACKAGE.iterdir() if p.stem != "__pycache__")
 )
 def test_a_part_imports_only_from_below(part):
-    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
-    backwards = {
-        (file.name, other)
-        for file in files
-        for other in parts_imported_by(file)
-        if other != part and DEPTH[other] <= DEPTH[part]
-    }
-    assert not backwards
+    allowed = {part, "__version__", *MAY_IMPORT[part], *(BASE if part not in BASE else ())}
+    ours = [each for each in imports_of(part) if each[1].startswith("gateway.")]
+    assert not [each for each in ours if not is_within(each[1], allowed)]
+
+
+def test_transform_does_no_io():
+    assert not [each for each in imports_of("transform") if each[1].split(".")[0] in IO_MODULES]
+
+
+@pytest.mark.parametrize("folder", TYPES)
+def test_only_the_registry_knows_a_type_of_target(folder):
+    everything = [each for part in MAY_IMPORT for each in imports_of(part)]
+    users = {file for file, name in everything if is_within(name, [f"targets.{folder}"])}
+    assert {file.parent.name for file in users} == {folder}
+
+
+def test_no_class_name_means_two_things():
+    names = Counter(
+        node.name
+        for file in PACKAGE.rglob("*.py")
+        for node in ast.parse(file.read_text()).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert not [name for name, count in names.items() if count > 1]

@@ -10,6 +10,7 @@ buffer:
   type: kafka
   bootstrap_servers: ["kafka-0.example:9093", "kafka-1.example:9093"]
   topic: lineage-gateway
+  partitions: 1   # keeps related events of different jobs in order
   tls: {}   # trusts the system's certificate authorities
   sasl: {mechanism: SCRAM-SHA-512, username: lineage-gateway, password: "${KAFKA_PASSWORD}"}
 

@@ -1,23 +1,28 @@
 """The parts of a running gateway, joined up."""
 
+import asyncio
 from pathlib import Path
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from gateway.buffer.archive import Archive, BufferStatus
+from gateway.buffer.admin import BufferAdmin, BufferStatus
 from gateway.buffer.protocol import Buffer, Unavailable
-from gateway.config.loading import ConfigError, Loaded
-from gateway.config.root import Config
 from gateway.delivery.health import Health
-from gateway.delivery.pipeline import Pipeline
-from gateway.delivery.turnstile import Turnstile
+from gateway.discovery.learning import Learner, stored_learner
+from gateway.discovery.summary import IndexSummary
+from gateway.ingest.kafka.receivers import KafkaReceivers
+from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
 from gateway.ingest.routes import Receiver
 from gateway.ingest.tls import ListenerTls
 from gateway.service.gauges import Gauges
+from gateway.service.learning import LearningAppender
 from gateway.service.reloading import Reloader
 from gateway.service.routing import Routing
+from gateway.settings.loading import ConfigError, Loaded
+from gateway.settings.root import Config
+from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
 
 
@@ -34,18 +39,23 @@ class Gateway:
         self.registry.register(self._gauges)
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(namespace="lineage_gateway", registry=self.registry)
-        turnstile = Turnstile(lambda: self.worker.is_busy or self.receiver.has_large_bodies)
-        self.routing = Routing(buffer, self.worker, turnstile, self.registry)
+        shared = buffer.shared_claims
+        self.learner = Learner(shared) if shared else stored_learner(config)
+        self._appender = LearningAppender(buffer, self.learner, self.worker)
+        self._appender.configure(config)
+        self.routing = Routing(buffer, self.worker, self.registry, self.learner)
         self.reloader = Reloader(path, loaded, self._adopt, self.registry)
         try:
-            self.receiver = Receiver(config, buffer, self.registry, turnstile)
+            self.receiver = Receiver(config, self._appender, self.registry)
+            self.kafka_receivers = KafkaReceivers(self.receiver, self._appender, self.registry)
+            self.start_receivers = self.kafka_receivers.prepare(config)
             self.tls = ListenerTls(config.server.tls) if config.server.tls else None
         except (OSError, ValueError) as error:
             raise ConfigError(str(error)) from error
 
     @property
-    def archive(self) -> Archive:
-        return self.buffer.archive
+    def buffer_admin(self) -> BufferAdmin:
+        return self.buffer.admin
 
     @property
     def config_problem(self) -> str | None:
@@ -60,37 +70,49 @@ class Gateway:
     def refusals(self) -> list[RefusalNote]:
         return self.receiver.refusals()
 
+    def receivers(self) -> dict[str, ReceiverStatus]:
+        return self.kafka_receivers.statuses()
+
+    def indexes(self) -> list[IndexSummary]:
+        return self.routing.discovery.rewrites.summaries()
+
     def pipeline(self, target: str) -> Pipeline:
-        return self.routing.loops[target].courier.pipeline
+        return self.routing.loops[target].attempter.pipeline
+
+    async def run_state(self, target: str, key: str) -> bytes | None:
+        return await self.buffer.queue(target).run_state(key)
 
     async def buffer_status(self) -> BufferStatus:
         try:
-            return await self.archive.status()
+            return await self.buffer_admin.status()
         except Unavailable as error:
             return BufferStatus(type=self.config.buffer.type, targets={}, problem=str(error))
 
     async def render_metrics(self) -> bytes:
         status = await self.buffer_status()
         writable = self.buffer.problem is None
-        self._gauges.read(status, writable, self.health(), self.routing.filesets.discoveries)
+        self._gauges.read(status, writable, self.health(), self.routing)
         return prometheus_client.generate_latest(self.registry)
 
     async def close(self) -> None:
+        await self.kafka_receivers.close()
         await self.routing.close()
         await self.receiver.close()
+        await self.learner.close()
         self.worker.close()
 
     async def _adopt(self, config: Config) -> None:
         """All that can fail comes first, so that a config is adopted whole or not at all."""
-        plan = self.routing.plan(config)
+        plan = self.routing.plan(config, await asyncio.to_thread(self.routing.plan_names, config))
         try:
-            switches = [self.receiver.prepare(config)]
+            switches = [self.receiver.prepare(config), self.kafka_receivers.prepare(config)]
             if self.tls and config.server.tls:
                 switches.append(self.tls.prepare(config.server.tls))
         except (OSError, ValueError) as error:
             raise ConfigError(str(error)) from error
         await self.buffer.configure(config)
         self.config = config
+        self._appender.configure(config)
         for switch in switches:
             switch()
         await self.routing.adopt(plan)

@@ -1,15 +1,16 @@
 """The series that are read off the gateway's state at each scrape."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from gateway import __version__
-from gateway.buffer.archive import BufferStatus
+from gateway.buffer.admin import BufferStatus
 from gateway.delivery.health import Health, State
-from gateway.service.filesets import Discoveries
+from gateway.discovery.learning import Learner
+from gateway.discovery.refresh import Discovery
+from gateway.service.routing import Routing
 
 _PREFIX = "lineage_gateway_"
 _BACKLOG_GAUGES = {
@@ -18,6 +19,15 @@ _BACKLOG_GAUGES = {
     "oldest_pending_seconds": ("oldest_pending_seconds", "The age of the oldest of them."),
     "dead_letters": ("dead_letters", "Dead letters that wait for an operator."),
     "dead_letter_bytes": ("dead_letter_bytes", "The buffer space that dead letters take."),
+}
+_INDEX_GAUGES = {
+    "age_seconds": ("age_seconds", "The time since a reading of Gravitino last ran to its end."),
+    "catalogs": ("catalogs", "Catalogs in the index."),
+    "tables": ("tables", "Tables and views in the index."),
+    "table_locations": ("table_locations", "Table locations in the index."),
+    "locations": ("fileset_locations", "Fileset locations in the index."),
+    "problems": ("problem_count", "What the last reading could not read."),
+    "holding": ("holding", "1 while events wait for the first reading."),
 }
 
 
@@ -35,7 +45,7 @@ class Gauges:
         status: BufferStatus,
         writable: bool,
         health: Mapping[str, Health],
-        discoveries: Discoveries,
+        routing: Routing,
     ) -> None:
         build = GaugeMetricFamily(f"{_PREFIX}build_info", "Always 1.", labels=["version"])
         build.add_metric([__version__], 1)
@@ -43,17 +53,21 @@ class Gauges:
             build,
             *_of_buffer(status, writable),
             *_of_targets(status, health),
-            *_of_discoveries(discoveries),
+            *_of_discoveries(routing.discovery.rewrites.discoveries),
+            *_of_learner(routing.learner),
         ]
 
 
 def _of_buffer(status: BufferStatus, writable: bool) -> Iterator[Metric]:
+    salvaged_at = None if status.lost_events is None else status.salvaged_at or 0
     for name, value, meaning in (
         ("writable", writable, "1 while the buffer takes new events."),
         ("bytes", status.bytes, "The space in use."),
         ("history_bytes", status.history_bytes, "The part of it that gives way when needed."),
         ("max_bytes", status.max_bytes, "The space at which new events are refused."),
         ("retention_seconds", status.retention_seconds, "The age at which events are lost."),
+        ("lost_events", status.lost_events, "Undelivered events that damage to the file took."),
+        ("salvaged_timestamp_seconds", salvaged_at, "When damage was last repaired; 0 if never."),
     ):
         if value is not None:
             yield GaugeMetricFamily(f"{_PREFIX}buffer_{name}", meaning, value=float(value))
@@ -81,17 +95,30 @@ def _of_targets(status: BufferStatus, health: Mapping[str, Health]) -> Iterator[
     yield from (dropped, states)
 
 
-def _of_discoveries(discoveries: Discoveries) -> Iterator[Metric]:
-    failures: Counter[str] = Counter()
-    locations: Counter[str] = Counter()
-    for rewrite, discovery in discoveries:
-        failures[rewrite.metalake] += discovery.failures
-        locations[rewrite.metalake] = max(locations[rewrite.metalake], len(discovery.locations))
-    for kind, name, meaning, values in (
-        (CounterMetricFamily, "failures", "Failed looks at Gravitino's filesets.", failures),
-        (GaugeMetricFamily, "locations", "Fileset locations in the index.", locations),
+def _of_discoveries(discoveries: Sequence[Discovery]) -> Iterator[Metric]:
+    failures = CounterMetricFamily(
+        f"{_PREFIX}discovery_failures", "Failed readings of Gravitino.", labels=["metalake"]
+    )
+    by_metalake: dict[str, list[Discovery]] = {}
+    for discovery in discoveries:
+        by_metalake.setdefault(discovery.metalake, []).append(discovery)
+    for metalake, alike in by_metalake.items():
+        failures.add_metric([metalake], sum(each.failures for each in alike))
+    yield failures
+    summaries = {name: [each.summary() for each in alike] for name, alike in by_metalake.items()}
+    for name, (field, meaning) in _INDEX_GAUGES.items():
+        gauge = GaugeMetricFamily(f"{_PREFIX}discovery_{name}", meaning, labels=["metalake"])
+        for metalake, indexes in summaries.items():
+            if values := [v for each in indexes if (v := getattr(each, field)) is not None]:
+                gauge.add_metric([metalake], max(values))
+        yield gauge
+
+
+def _of_learner(learner: Learner) -> Iterator[Metric]:
+    keeper, is_failing = learner.keeper, int(learner.problem is not None)
+    for kind, name, meaning, value in (
+        (GaugeMetricFamily, "locations", "Paths that events have called tables.", keeper.paths),
+        (CounterMetricFamily, "claims_forgotten", "Claims given up for room.", keeper.forgotten),
+        (GaugeMetricFamily, "store_failing", "1 while claims are not stored.", is_failing),
     ):
-        family = kind(f"{_PREFIX}discovery_{name}", meaning, labels=["metalake"])
-        for metalake, value in values.items():
-            family.add_metric([metalake], value)
-        yield family
+        yield kind(f"{_PREFIX}learned_{name}", meaning, value=value)

@@ -11,16 +11,16 @@ from pydantic import ValidationError
 
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from gateway.config.base import Section
-from gateway.config.loading import ConfigError, Loaded, load
-from gateway.config.root import Config
+from gateway.service.certificates import check_certificates
+from gateway.settings.document import fingerprint
+from gateway.settings.loading import ConfigError, Loaded, load
+from gateway.settings.root import Config
 
 log = structlog.get_logger()
 
 _POLL_SECONDS = 0.5
 _POLLS_BETWEEN_RETRIES = 10
 _LIVE_BUFFER_SETTINGS = {"sqlite": {"max_bytes", "retention_hours"}, "kafka": {"sasl", "tls"}}
-
-_Fingerprints = dict[Path, tuple[int, int, int, int] | None]
 
 
 class Reloader:
@@ -35,7 +35,7 @@ class Reloader:
         self._path = path
         self._config = loaded.config
         self._adopt = adopt
-        self._seen = _fingerprints(loaded.files)
+        self._seen = loaded.files
         self._asked = asyncio.Event()
         self._failing = self._closing = False
 
@@ -65,7 +65,7 @@ class Reloader:
                 await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
             if self._closing:
                 return
-            current = _fingerprints(self._seen)
+            current = {file: fingerprint(file) for file in self._seen}
             # Only once it has stopped changing: half a file may be valid, and lack targets.
             has_changed = current != self._seen and current == previous
             previous, quiet_polls = current, quiet_polls + 1
@@ -80,14 +80,14 @@ class Reloader:
         try:
             loaded = await asyncio.to_thread(load, self._path)
             config, waiting = _keep_fixed_settings(self._config, loaded.config)
+            await asyncio.to_thread(check_certificates, config)
             await self._adopt(config)
         except Exception as error:
             if is_news:
                 self._note_failure(error)
             return
         self._config = config
-        fresh = _fingerprints(loaded.files)
-        self._seen = {file: self._seen.get(file, fresh[file]) for file in fresh}
+        self._seen = loaded.files
         self._failing = False
         self.problem = f"a restart is needed to change {', '.join(waiting)}" if waiting else None
         self._reloads["ok"].inc()
@@ -138,15 +138,3 @@ def _keep_fixed_settings(running: Config, new: Config) -> tuple[Config, list[str
         raise ConfigError(
             f"a restart is needed to change {', '.join(waiting)}, and without that: {causes}"
         ) from None
-
-
-def _fingerprints(files: Iterable[Path]) -> _Fingerprints:
-    """Links are followed, so the swap by which Kubernetes updates a volume shows."""
-    fingerprints: _Fingerprints = {}
-    for file in files:
-        try:
-            stat = file.stat()
-            fingerprints[file] = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        except OSError:
-            fingerprints[file] = None
-    return fingerprints

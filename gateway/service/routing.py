@@ -1,101 +1,129 @@
 """Keeps a delivery loop running for each target in the config."""
 
 import asyncio
+from functools import partial
 
 from msgspec import Struct
 from prometheus_client import CollectorRegistry
 
-from gateway.buffer.protocol import Buffer
-from gateway.config.loading import ConfigError
-from gateway.config.root import Config
-from gateway.config.targets import FileTarget
-from gateway.delivery.courier import Courier
+from gateway.buffer.admin import Conflict, DeadLetterQuery, NotFound
+from gateway.buffer.protocol import Buffer, Unavailable
+from gateway.config.base import tls_blocks
+from gateway.delivery.attempt import Attempter
 from gateway.delivery.loop import TargetLoop
 from gateway.delivery.metrics import DeliveryMetrics
-from gateway.delivery.pipeline import Pipeline
 from gateway.delivery.report import Report
-from gateway.delivery.turnstile import Turnstile
-from gateway.service.filesets import Discoveries, Filesets, locations_for
-from gateway.targets.protocol import Sender
-from gateway.targets.sending import open_sender
+from gateway.discovery.learning import Learner
+from gateway.discovery.manager import DiscoveryManager, Rewrites, plan_rewrites
+from gateway.settings.loading import ConfigError
+from gateway.settings.root import Config
+from gateway.targets.base import Sender
+from gateway.targets.registry import make_adapter, open_sender
+from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
+
+_FIRST_DISCOVERY = "events wait for the first reading of Gravitino (rewrite.discover.hold_seconds)"
 
 
 class Plan(Struct):
     """All that can go wrong in adopting a config has gone right; nothing is running yet."""
 
     config: Config
-    discoveries: Discoveries
-    couriers: dict[str, Courier]
+    rewrites: Rewrites
+    attempters: dict[str, Attempter]
     """For the targets that are new or changed."""
 
 
 class Routing:
     def __init__(
-        self, buffer: Buffer, worker: Worker, turnstile: Turnstile, registry: CollectorRegistry
+        self,
+        buffer: Buffer,
+        worker: Worker,
+        registry: CollectorRegistry,
+        learner: Learner | None = None,
     ) -> None:
         self.loops: dict[str, TargetLoop] = {}
-        self.filesets = Filesets(self._use_new_locations)
+        self.discovery = DiscoveryManager(self._follow_discovery)
+        self.learner = learner or Learner(None)
         self._buffer = buffer
         self._worker = worker
-        self._turnstile = turnstile
         self._metrics = DeliveryMetrics()
         registry.register(self._metrics)
         self._config = Config()
         self._retiring: set[asyncio.Task[None]] = set()
 
-    def plan(self, config: Config) -> Plan:
+    def plan_names(self, config: Config) -> Rewrites:
+        """The slow part of `plan`, which may run in a thread: it indexes what was discovered."""
         try:
-            plan = Plan(config, self.filesets.plan(config), {})
+            return plan_rewrites(config, self.discovery.rewrites)
         except (OSError, ValueError) as error:
             raise ConfigError(f"rewrite.discover: {error}") from error
+
+    def plan(self, config: Config, rewrites: Rewrites | None = None) -> Plan:
+        plan = Plan(config, rewrites or self.plan_names(config), {})
         for name, target in config.targets.items():
             if self._is_unchanged(name, config):
                 continue
             try:
-                pipeline = _pipeline(name, config, plan.discoveries)
+                pipeline = pipeline_for(name, config, plan.rewrites, self.learner)
                 sender = open_sender(target, pipeline.adapter)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"targets.{name}: {error}") from error
-            plan.couriers[name] = Courier(pipeline, sender, self._worker, self._turnstile)
+            plan.attempters[name] = Attempter(pipeline, sender, self._worker, self.learner)
         return plan
 
     async def adopt(self, plan: Plan) -> None:
         """The buffer must have been configured with the plan's config."""
         self._config = plan.config
-        self.filesets.adopt(plan.discoveries)
+        self.discovery.adopt(plan.rewrites)
         gone = [self.loops.pop(name) for name in self.loops.keys() - plan.config.targets.keys()]
-        for name, courier in plan.couriers.items():
+        for name, attempter in plan.attempters.items():
             settings = plan.config.targets[name]
             if loop := self.loops.get(name):
-                self._retire(loop.courier.sender, loop.attempts_under_way())
-                loop.courier = courier
+                self._retire(loop.attempter.sender, loop.attempts_under_way())
+                loop.use(attempter)
                 loop.retune(settings)
             else:
                 report = Report(name, self._metrics.of(name))
-                self.loops[name] = TargetLoop(self._buffer.queue(name), courier, settings, report)
-        await _stop(gone)
+                queue, requeue = self._buffer.queue(name), partial(self._requeue_refused, name)
+                self.loops[name] = TargetLoop(queue, attempter, settings, report, requeue)
+        self._follow_discovery()
+        await asyncio.gather(_stop(gone), self.discovery.catch_up())
 
     async def drain(self) -> None:
-        while not all(loop.drained for loop in self.loops.values()):  # noqa: ASYNC110
+        """Events that are held stay in the buffer: a shutdown is no reason to guess names."""
+        loops = self.loops.values()
+        while not all(loop.drained or loop.hold_reason for loop in loops):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
 
     async def close(self) -> None:
         await _stop(list(self.loops.values()))
-        await asyncio.gather(*self._retiring, self.filesets.close())
+        await asyncio.gather(*self._retiring, self.discovery.close())
 
     def _is_unchanged(self, name: str, config: Config) -> bool:
         target = config.targets[name]
         return (
             self._config.targets.get(name) == target
             and self._config.rewrite_for(name) == config.rewrite_for(name)
-            # With TLS, the same settings may name new certificates.
-            and (isinstance(target, FileTarget) or target.tls is None)
+            and not tls_blocks(target)
         )
 
-    def _use_new_locations(self) -> None:
+    def _follow_discovery(self) -> None:
+        rewrites = self.discovery.rewrites
         for name, loop in self.loops.items():
-            loop.courier.pipeline = _pipeline(name, self._config, self.filesets.discoveries)
+            in_use = rewrites.of(self._config.rewrite_for(name))
+            if in_use and in_use.rewriter is not loop.attempter.pipeline.rewriter:
+                loop.attempter.pipeline = pipeline_for(name, self._config, rewrites, self.learner)
+                loop.use(loop.attempter)
+            loop.hold(_FIRST_DISCOVERY if in_use and in_use.holding else None)
+
+    async def _requeue_refused(self, target: str, since: float) -> bool:
+        letters = DeadLetterQuery(target=target, reason="rejected", since=since)
+        try:
+            await self._buffer.admin.replay_dead_letters(letters, force=True)
+        except (Conflict, NotFound, Unavailable):
+            return False
+        return True
 
     def _retire(self, sender: Sender, attempts: list[asyncio.Task[None]]) -> None:
         async def close_when_idle() -> None:
@@ -108,11 +136,13 @@ class Routing:
         task.add_done_callback(self._retiring.discard)
 
 
-def _pipeline(name: str, config: Config, discoveries: Discoveries) -> Pipeline:
+def pipeline_for(name: str, config: Config, rewrites: Rewrites, learner: Learner) -> Pipeline:
     rewrite = config.rewrite_for(name)
-    return Pipeline(config.targets[name], rewrite, locations_for(rewrite, discoveries))
+    in_use = rewrites.of(rewrite)
+    rewriter = in_use.rewriter if in_use else None
+    return Pipeline(config.targets[name], rewrite, make_adapter, rewriter, learner.keeper.claims)
 
 
 async def _stop(loops: list[TargetLoop]) -> None:
     await asyncio.gather(*(loop.stop() for loop in loops))
-    await asyncio.gather(*(loop.courier.sender.close() for loop in loops))
+    await asyncio.gather(*(loop.attempter.sender.close() for loop in loops))

@@ -2,8 +2,9 @@
 
 import asyncio
 import gc
+import resource
 import signal
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import structlog
@@ -12,11 +13,13 @@ from aiohttp import web
 
 from gateway import __version__
 from gateway.admin.app import create_admin_app
+from gateway.admin.history_api import HistoryApi
 from gateway.buffer.opening import open_buffer
-from gateway.config.loading import Loaded, load
 from gateway.logs import set_up_logging
+from gateway.service.certificates import check_certificates
 from gateway.service.gateway import Gateway
 from gateway.service.listener import Listener
+from gateway.settings.loading import Loaded, load
 
 log = structlog.get_logger()
 
@@ -24,9 +27,11 @@ log = structlog.get_logger()
 def serve(path: Path | None) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     loaded = load(path)
+    check_certificates(loaded.config)
     set_up_logging()
     for warning in loaded.warnings:
         log.warning("config", warning=warning)
+    _raise_file_limit()
     uvloop.run(_serve(path, loaded))
 
 
@@ -44,10 +49,15 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
         loop.add_signal_handler(signal.SIGHUP, gateway.reloader.ask)
         await gateway.routing.adopt(gateway.routing.plan(config))
 
-        admin = Listener(create_admin_app(gateway), gateway.why_not_ready)
+        ingest = Listener(web.Application(), gateway.why_not_ready)
+        admin_app = create_admin_app(gateway)
+        HistoryApi(gateway, gateway.buffer).add_to(admin_app)
+        admin = Listener(
+            admin_app,
+            lambda: gateway.why_not_ready() if ingest.has_started else "the gateway is starting",
+        )
         stack.push_async_callback(admin.close)
         admin_url = await admin.start("admin", config.admin.host, config.admin.port, None)
-        ingest = Listener(web.Application(), gateway.why_not_ready)
         stack.push_async_callback(ingest.close)
         gateway.receiver.add_routes(ingest.app)
         tls = gateway.tls.context if gateway.tls else None
@@ -57,6 +67,7 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
             "listening", url=url, admin=admin_url, targets=list(config.targets), version=__version__
         )
 
+        gateway.start_receivers()
         reloading = asyncio.create_task(gateway.reloader.run())
         await stop_signals.get()
         gateway.stopping = True
@@ -68,7 +79,7 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
         await asyncio.wait([draining, impatience], timeout=seconds, return_when="FIRST_COMPLETED")
         for task in (draining, impatience, reloading):
             task.cancel()
-        await ingest.close()
+        await asyncio.gather(ingest.close(), gateway.kafka_receivers.close())
         await gateway.routing.close()
         await _log_what_is_left(gateway)
 
@@ -77,7 +88,7 @@ async def _drain(gateway: Gateway, ingest: Listener, reloading: asyncio.Task[Non
     await reloading
     for loop in gateway.routing.loops.values():
         loop.hurry()
-    await ingest.finish_requests()
+    await asyncio.gather(ingest.finish_requests(), gateway.kafka_receivers.finish())
     await ingest.close()
     await gateway.routing.drain()
 
@@ -95,6 +106,13 @@ async def _log_what_is_left(gateway: Gateway) -> None:
         log.warning("stopped; undelivered events stay in the buffer", pending=left)
     else:
         log.info("stopped", pending={})
+
+
+def _raise_file_limit() -> None:
+    """Each connection is an open file, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS reports a hard limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _tune_collector() -> None:

@@ -124,7 +124,9 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-serviceAccountName: ""   # the gateway never calls the Kubernetes API
+serviceAccountName: ""
+# Needed only to check producers' service-account tokens (docs/deployment.md).
+automountServiceAccountToken: false
 priorityClassName: ""
 podAnnotations: {}
 podLabels: {}

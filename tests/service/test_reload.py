@@ -1,10 +1,12 @@
+import asyncio
+import os
 import signal
 
 import pytest
 
-from gateway.config.loading import ConfigError
-from gateway.config.root import Config
 from gateway.service.reloading import _keep_fixed_settings
+from gateway.settings.loading import ConfigError
+from gateway.settings.root import Config
 from tests.support.events import run_event
 from tests.support.load import Load, assert_in_order
 from tests.support.ports import free_port
@@ -65,6 +67,22 @@ async def test_a_corrected_url_takes_the_backlog_at_once(gateway, backend):
     await reloaded(process, hang_up=False, targets={"a": target.target(retry=retry)})
     await process.drained()
     assert_in_order(target.numbers(), {"press_pears": 3})
+
+
+async def test_an_edit_during_start_up_is_not_missed(gateway, backend, tmp_path):
+    target, key_file = await backend(), tmp_path / "key"
+    os.mkfifo(key_file)
+    auth = {"api_keys": [{"name": "a", "key_file": str(key_file)}]}
+    process = await gateway(start=False, auth=auth)
+    starting = asyncio.create_task(process.start())
+    # The pipe opens once the gateway has read its config, and holds it there until it is closed.
+    with await asyncio.to_thread(key_file.open, "w") as pipe:
+        process.write_config(targets={"a": target.target()})
+        pipe.write("the-key-from-a-pipe")
+    await starting
+    await until(lambda: process.metric("config_reloads_total", result="ok"))
+    await process.accept(run_event())
+    await until(lambda: target.events)
 
 
 async def test_a_secret_swapped_the_way_kubernetes_does_is_picked_up(gateway, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests/data/samples"
-CORPUS = Path(os.environ.get("LINEAGE_CORPUS", ROOT.parent / "shared/corpus"))
+CORPUS = Path(os.environ.get("LINEAGE_CORPUS") or ROOT.parent / "shared/corpus")
 PRODUCER = "https://github.com/OpenLineage/OpenLineage/tree/1.40.0/integration/spark"
 SPEC = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
 
@@ -50,7 +50,18 @@ def sample(name):
 
 def corpus():
     """Real producers' events. They are other people's, so they are not part of this repository."""
-    files = sorted(CORPUS.glob("*.jsonl"))
+    return _events_in(CORPUS)
+
+
+def more_events():
+    """Events from other projects' tests and docs, in a folder beside the corpus."""
+    return _events_in(CORPUS.parent / "more-events")
+
+
+def _events_in(folder):
+    files = sorted(folder.glob("*.jsonl"))
     if not files:
-        pytest.skip(f"no corpus of real events in {CORPUS}; set LINEAGE_CORPUS")
-    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+        if os.environ.get("LINEAGE_CORPUS"):
+            pytest.fail(f"LINEAGE_CORPUS is set, but {folder} has no *.jsonl")
+        pytest.skip(f"no real events in {folder}; set LINEAGE_CORPUS")
+    return [json.loads(line) for file in files for line in file.read_bytes().splitlines()]

@@ -6,6 +6,7 @@ config:
       - {name: spark, key_file: /etc/secrets/lineage-gateway-key/api-key}
   buffer:
     bootstrap_servers: ["kafka:9092"]
+    partitions: 1
   targets:
     marquez: {type: marquez, url: "http://marquez:5000"}
 autoscaling: {enabled: true}

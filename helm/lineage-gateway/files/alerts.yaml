@@ -26,6 +26,16 @@ groups:
           summary: "{{ $labels.instance }} cannot store events and refuses them"
           description: The buffer is full, its disk has failed or Kafka is away. Run `lineage-gateway status`.
 
+      # A time and no counter, since damage is often repaired at start-up, before any scrape.
+      - alert: LineageGatewayBufferDamaged
+        expr: |
+          lineage_gateway_buffer_lost_events{job="lineage-gateway"}
+          and time() - (lineage_gateway_buffer_salvaged_timestamp_seconds{job="lineage-gateway"} > 0) < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: The buffer of {{ $labels.instance }} was damaged and has been rebuilt; {{ $value }} undelivered events are lost
+          description: Check the disk. `lineage-gateway dead-letters list --reason damaged` names the events.
+
       # Names every target that holds at least half as much as the largest holder. With topk, two
       # targets that are down together would take turns, and neither would last for five minutes.
       - alert: LineageGatewayBufferFilling
@@ -104,6 +114,57 @@ groups:
         annotations:
           summary: Events keep being refused ({{ $labels.reason }})
           description: Producers only log this. `lineage-gateway status` lists the last refusals.
+
+      # The count falls as events expire and climbs back with the next runs, so only a new high counts.
+      - alert: LineageGatewayUnresolvedRising
+        expr: |
+          max by (namespace, job, target) (lineage_gateway_unresolved_datasets{job="lineage-gateway"})
+          > max by (namespace, job, target) (
+            max_over_time(lineage_gateway_unresolved_datasets{job="lineage-gateway"}[1d] offset 2h)
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Target {{ $labels.target }} has {{ $value }} unresolved datasets, more than in the day before
+          description: A new server or path has no Gravitino name. `lineage-gateway datasets --unresolved` lists them, and `--suggest` prints the entries to add.
+
+      # A replica knows only what it took since it started, so the week's samples of all replicas are
+      # asked, gone ones too. The last line leaves out keys that are no longer in the config.
+      - alert: LineageGatewayKeyQuiet
+        expr: |
+          time() - (
+            max by (namespace, job, key) (
+              max_over_time(lineage_gateway_last_event_timestamp_seconds{job="lineage-gateway"}[7d])
+            ) > 0
+          ) > 26 * 3600
+          and on (namespace, job, key) lineage_gateway_last_event_timestamp_seconds{job="lineage-gateway"}
+        labels: {severity: warning}
+        annotations:
+          summary: Key {{ $labels.key }} has sent no event for {{ $value | humanizeDuration }}
+          description: Its jobs have stopped, cannot reach the gateway or are refused. `lineage-gateway status` lists the last refusals. Remove a key that is no longer used.
+
+      - alert: LineageGatewayReceiverNotReading
+        expr: lineage_gateway_receiver_state{job="lineage-gateway",state="ok"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Receiver {{ $labels.receiver }} of {{ $labels.instance }} is not reading its topic
+          description: "`lineage-gateway status` says why. Records wait for as long as the topic retains them."
+
+      - alert: LineageGatewayReceiverBehind
+        expr: max by (namespace, job, receiver) (lineage_gateway_receiver_lag_records{job="lineage-gateway"}) > 1000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Receiver {{ $labels.receiver }} is {{ $value | humanize }} records behind
+          description: Look at the buffer and the gateway's CPU. More replicas help up to the topic's number of partitions.
+
+      - alert: LineageGatewayReceiverLostRecords
+        expr: sum by (namespace, job, receiver) (increase(lineage_gateway_receiver_records_lost_total{job="lineage-gateway"}[15m]) > 0 or lineage_gateway_receiver_records_lost_total{job="lineage-gateway"} unless lineage_gateway_receiver_records_lost_total{job="lineage-gateway"} offset 15m) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted records that receiver {{ $labels.receiver }} had not read
+          description: The gateway's log names their partition and offsets. Lengthen the topic's retention.
 
       - alert: LineageGatewaySlowToAcknowledge
         expr: histogram_quantile(0.99, rate(lineage_gateway_acknowledgement_seconds_bucket{job="lineage-gateway"}[5m])) > 1

@@ -61,6 +61,9 @@ Or set config.auth.jwt. To take events from anyone, set config.auth.allow_anonym
 {{- if or .config.server.tls (ne .config.server.host "127.0.0.1") -}}
   {{- fail "a sidecar listens on 127.0.0.1 without TLS: remove config.server.host and config.server.tls" -}}
 {{- end -}}
+{{- if .config.receivers -}}
+  {{- fail "config.receivers would make every driver's sidecar take events from the topic, into a buffer that ends with its pod" -}}
+{{- end -}}
 {{- range $option := list "autoscaling" "ingress" "networkPolicy" "serviceMonitor" "prometheusRule" "grafanaDashboard" -}}
   {{- if (get $.root.Values $option).enabled -}}
     {{- fail (printf "%s.enabled has no effect with `mode: sidecar`" $option) -}}
@@ -94,6 +97,13 @@ Or set config.auth.jwt. To take events from anyone, set config.auth.allow_anonym
   {{- $secret := `(?i)(api_keys\[\d+\]\.key|\.(admin|auth|sasl)\.(token|password|client_secret)|\.headers\.[\w-]*(authorization|key|token|secret|cookie))$` -}}
   {{- if and (regexMatch $secret .path) (not (regexMatch `\$\{\w+(:-)?\}` $text)) -}}
     {{- fail (printf "%s would put a secret in a ConfigMap: list a Secret under `secrets`, and set %s_file to /etc/secrets/NAME/KEY" .path .path) -}}
+  {{- end -}}
+  {{- if and (hasSuffix "_file" .path) (hasPrefix "/var/run/secrets/kubernetes.io/serviceaccount/" $text) -}}
+    {{- with .root.Values -}}
+      {{- if not (or .automountServiceAccountToken (eq .mode "sidecar") (contains "/run/secrets" (toJson .extraVolumeMounts))) -}}
+        {{- fail (printf "%s is a file of the pod's service account: set automountServiceAccountToken: true" $.path) -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
   {{- if and (hasSuffix "_file" .path) (hasPrefix "/etc/secrets/" $text) -}}
     {{- $name := index (splitList "/" $text) 3 -}}

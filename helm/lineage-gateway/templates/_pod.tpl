@@ -11,7 +11,7 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  automountServiceAccountToken: false
+  automountServiceAccountToken: {{ .Values.automountServiceAccountToken | default false }}
   enableServiceLinks: false
   terminationGracePeriodSeconds: {{ add .Values.preStopSeconds (include "lineage-gateway.stopSeconds" .) }}
   securityContext:

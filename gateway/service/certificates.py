@@ -1,0 +1,21 @@
+"""Opens the files of every `tls` block, for `check`, for the start and for each reload."""
+
+from gateway.config.base import tls_blocks
+from gateway.ingest.tls import ListenerTls
+from gateway.outbound.tls import client_context
+from gateway.settings.document import ConfigError, dotted
+from gateway.settings.root import Config
+
+
+def check_certificates(config: Config) -> None:
+    """Loading leaves them closed: most commands may run where the gateway's keys are not."""
+    for path, tls in tls_blocks(config):
+        is_listener = tls is config.server.tls
+        try:
+            if is_listener:
+                ListenerTls(tls)
+            else:
+                client_context(tls)
+        except ValueError as error:
+            place = "" if is_listener else f"{dotted(path[:-1])}: "
+            raise ConfigError(f"{place}{error}") from error

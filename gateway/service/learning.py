@@ -1,0 +1,82 @@
+"""Learns from events as they are accepted, which is the one order that all targets share."""
+
+import time
+from collections.abc import Sequence
+
+from gateway.buffer.protocol import Buffer, Receipt, Record, Unavailable
+from gateway.discovery.learning import Learner
+from gateway.settings.root import Config
+from gateway.transform.rewrite.learned_history import Change
+from gateway.transform.rewrite.learned_statements import (
+    Statement,
+    TableAt,
+    may_state_something,
+    statements_in,
+)
+from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
+
+
+class LearningAppender:
+    """A claim is made and stored before its event is, so no later event can go out without it."""
+
+    def __init__(self, buffer: Buffer, learner: Learner, worker: Worker) -> None:
+        self._buffer = buffer
+        self._learner = learner
+        self._worker = worker
+        self._is_wanted = False
+        self._from_history: set[str] = set()
+        """The claimed paths of which only history has spoken, since this process began."""
+
+    def configure(self, config: Config) -> None:
+        rewrites = map(config.rewrite_for, config.targets)
+        self._is_wanted = any(rewrite and rewrite.learns for rewrite in rewrites)
+
+    async def append(self, records: Sequence[Record]) -> list[Receipt]:
+        if not self._is_wanted:
+            return await self._buffer.append(records)
+        keeper, receipts = self._learner.keeper, list[Receipt]()
+        for number, record in enumerate(records):
+            if not may_state_something(record.footprint):
+                continue
+            if len(record.footprint) > LARGE_EVENT_BYTES:
+                statements = await self._read_large(record.footprint)
+            else:
+                statements = statements_in(record.footprint)
+            summary = record.summary
+            if not (changes := self._changes(record, statements)):
+                continue
+            # A batch is accepted at one instant, but its earlier events mean the earlier table.
+            if number > len(receipts) and any(
+                path in keeper.claims.histories for path, _ in changes
+            ):
+                await self._learner.save()
+                receipts += await self._buffer.append(records[len(receipts) : number])
+            keeper.apply(changes, summary.event_time, time.time())
+        if not self._learner.is_saved:
+            await self._learner.save()
+        return receipts + await self._buffer.append(records[len(receipts) :])
+
+    def _changes(self, record: Record, statements: tuple[Statement, ...]) -> list[Change]:
+        """History may claim a path only while no live event has spoken of it.
+
+        Times cannot settle that: a claim has the time of its first event, not of the latest.
+        """
+        keeper, own = self._learner.keeper, self._from_history
+        changes = keeper.changes(statements, record.summary.event_type)
+        if record.targets is None:
+            if own:
+                own.difference_update(path for path, _ in changes)
+                own.difference_update(each.path for each in statements if type(each) is TableAt)
+            return changes
+        claimed = keeper.claims.histories
+        if len(own) > 2 * len(claimed):
+            own.intersection_update(claimed)
+        changes = [each for each in changes if each[0] in own or each[0] not in claimed]
+        own.update(path for path, _ in changes)
+        return changes
+
+    async def _read_large(self, footprint: bytes) -> tuple[Statement, ...]:
+        try:
+            return await self._worker.run(statements_in, footprint)
+        except (WorkerDied, OSError) as error:
+            raise Unavailable(str(error)) from error
