@@ -1,28 +1,32 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from tests.ecosystem.parts.converter import Converter
 from tests.ecosystem.parts.postgres import Postgres
 from tests.ecosystem.parts.servers import Gravitino, Marquez
+from tests.ecosystem.recordings import Recordings
+from tests.integration.kafka_broker import KafkaBroker
 
 
 @pytest.fixture(scope="module")
 def postgres():
-    server = Postgres()
-    server.start()
-    yield server
-    server.stop()
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
 def orchard(postgres):
     """PostgreSQL with the database `orchard` and its tables `pears` and `bottles`."""
-    postgres.sql(
-        postgres.create_database("orchard"),
-        """CREATE TABLE pears (variety text, kilos int);
-        INSERT INTO pears VALUES ('Bosc', 30), ('Comice', 12);
-        CREATE TABLE bottles (variety text, bottles numeric)""",
-    )
+    postgres.create_orchard()
     return postgres
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    with KafkaBroker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
 
 
 @pytest.fixture
@@ -40,3 +44,21 @@ async def gravitino(tmp_path):
 @pytest.fixture
 def converter():
     return Converter()
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory):
+    kept = os.environ.get("LINEAGE_RECORDINGS")
+    return Recordings(Path(kept).resolve() if kept else tmp_path_factory.mktemp("recordings"))
+
+
+@pytest.fixture
+async def delta_pipeline(recordings):
+    """The recording of an Airflow 3 DAG that runs SQL tasks, and Spark 4 with Delta."""
+    return await recordings.of("delta-pipeline")
+
+
+@pytest.fixture
+async def streaming(recordings):
+    """The recording of a Structured Streaming job of five micro-batches."""
+    return await recordings.of("streaming")

@@ -30,6 +30,10 @@ INGEST_ONLY = {
     "references": {"materialize_dataset": False, "env": "STG"},
     "patch": {"use_patch": True},
 }
+# The converter makes nothing of these, and `api: ingest` does.
+AS_THE_CONVERTER = {
+    "facets": {"drop": ["lineage", "lifecycleStateChange", "tags", "ownership", "documentation"]}
+}
 
 
 def facts(proposals, without=None):
@@ -58,8 +62,8 @@ def facts(proposals, without=None):
 
 
 def tags(aspect):
-    if isinstance(aspect, list):
-        return [operation["value"]["tag"] for operation in aspect]
+    if operations := aspect if isinstance(aspect, list) else aspect.get("patch"):
+        return [operation["value"]["tag"] for operation in operations]
     return [each["tag"] for each in aspect["tags"]]
 
 
@@ -96,6 +100,7 @@ async def test_both_apis_name_the_same_urns_and_nothing_throws_or_is_dropped(
         api: hub.target(api=api, identifiers=identifiers, retry=IMPATIENT)
         for api, hub in hubs.items()
     }
+    targets["ingest"] |= AS_THE_CONVERTER
     await deliver(await gateway(rewrite=LAKE, targets=targets), events)
 
     sent = hubs["openlineage"].events
@@ -147,6 +152,7 @@ async def test_a_target_s_settings_act_as_they_would_on_the_server(
     server_env = settings.get("common_dataset_env") or settings.get("env", "PROD")
     plain, ingest, endpoint = await backend(), await backend(DataHub), await backend(DataHub)
     targets = {"plain": plain.target(), "ingest": ingest.target(api="ingest", **settings)}
+    targets["ingest"] |= AS_THE_CONVERTER
     if name in BOTH_ACCEPT:
         targets["endpoint"] = endpoint.target(server_env=server_env, **settings)
     await deliver(await gateway(targets=targets), events)

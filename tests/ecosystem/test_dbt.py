@@ -1,21 +1,17 @@
 """Real dbt on PostgreSQL, reporting through openlineage-dbt."""
 
-import os
-import shutil
-
 import pytest
 
 from tests.ecosystem.delivering import (
     AUTH,
     IMPATIENT,
-    KEY,
     LAKE,
     mentions,
     namespaces,
     settle,
     table_edges,
 )
-from tests.ecosystem.parts.processes import PROGRAMS, Process, installed
+from tests.ecosystem.pipelines import dbt_build
 from tests.standins.datahub import DataHub
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez
@@ -26,23 +22,14 @@ from tests.standins.marquez import Marquez
 async def test_models_get_the_names_that_spark_gives_their_tables(
     tmp_path, orchard, backend, gateway, mode
 ):
-    scripts = installed("dbt/bin")
     backends = [await backend(kind) for kind in (Gravitino, Marquez, DataHub)]
     running = await gateway(
         auth=AUTH,
         rewrite={**LAKE, "sources": [{"namespace": "postgres://*", "catalog": "pg"}]},
         targets={each.type: each.target(retry=IMPATIENT) for each in backends},
     )
-    env = {
-        "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}",
-        "ORCHARD_PORT": str(orchard.port),
-        "OPENLINEAGE_URL": running.url,
-        "OPENLINEAGE_API_KEY": KEY,
-        "DO_NOT_TRACK": "1",
-    }
-    project = shutil.copytree(PROGRAMS / "dbt", tmp_path / "project")
 
-    await Process([scripts / "dbt-ol", *mode, "build"], project, env).finish()
+    await dbt_build(tmp_path / "project", orchard, running.url, *mode)
     await settle(running)
 
     events = backends[0].events

@@ -1,4 +1,4 @@
-"""The real Gravitino server: its lineage endpoint, and discovery of its filesets."""
+"""The real Gravitino server: its lineage endpoint, and discovery of what it governs."""
 
 import json
 
@@ -80,3 +80,55 @@ async def test_discovery_names_paths_after_their_filesets(tmp_path, gravitino, g
         "files.raw.juice",
     ]
     assert await running.metric("discovery_failures_total") == 0
+
+
+async def test_discovery_names_tables_with_no_entries(tmp_path, orchard, gravitino, gateway):
+    await gravitino.create_lake()
+    await gravitino.create_fileset("harvest", main=tmp_path / "harvest")
+    await gravitino.create_table_catalogs(orchard, tmp_path / "ice", "?sslpassword=FAKE-in-url")
+    url = orchard.jdbc_url("orchard")
+    orchard.sql("orchard", 'CREATE TABLE "OrderNotes" (note text)')
+    columns = [{"name": "kilos", "type": "integer"}]
+    for schema in ("press", "press:eu"):
+        await gravitino.create("catalogs/ice/schemas", schema)
+        await gravitino.create(f"catalogs/ice/schemas/{schema}/tables", "crates", columns=columns)
+    discover = {"url": gravitino.url, "table_locations": ["*"], "refresh_seconds": 0.5}
+    running = await gateway(
+        rewrite={"metalake": "lake", "discover": discover}, targets={"lake": gravitino.target()}
+    )
+    server = url.removesuffix("/orchard").replace("jdbc:postgresql", "postgres")
+    tables = [
+        {"namespace": server, "name": name}
+        for name in ("orchard.pears", "orchard.public.ordernotes")
+    ]
+    paths = [
+        {"namespace": "file", "name": f"{tmp_path}/{path}"}
+        for path in ("ice/press/crates/data", "ice/press/eu/crates", "harvest/north")
+    ]
+
+    await deliver(running, [run_event(inputs=tables, outputs=paths)])
+
+    (event,) = await gravitino.logged(1)
+    assert [dataset["name"] for dataset in datasets(event)] == [
+        "pg.public.pears",
+        "pg.public.OrderNotes",
+        "ice.press.crates",
+        "ice.press:eu.crates",
+        "files.raw.harvest",
+    ]
+    assert await running.metric("discovery_failures_total") == 0, running.logs()
+    (index,) = running.directory.rglob("filesets-*.json")
+    assert "FAKE" not in index.read_text() + running.log_file.read_text()
+
+    rename = {"updates": [{"@type": "rename", "newName": "boxes"}]}
+    await gravitino.call(
+        "PUT", "/api/metalakes/lake/catalogs/ice/schemas/press/tables/crates", rename
+    )
+    await gravitino.call("PATCH", "/api/metalakes/lake/catalogs/pg", {"inUse": False})
+    await until(lambda: "ice.press.boxes" in index.read_text())
+    await deliver(running, [run_event(number=1, inputs=tables[:1], outputs=paths[:1])])
+    _, event = await gravitino.logged(2)
+    assert [dataset["name"] for dataset in datasets(event)] == [
+        "pg.public.pears",
+        "ice.press.boxes",
+    ]

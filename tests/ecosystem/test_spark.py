@@ -7,7 +7,6 @@ import pytest
 from tests.ecosystem.delivering import (
     AUTH,
     IMPATIENT,
-    KEY,
     LAKE,
     column_edges,
     datasets,
@@ -17,7 +16,7 @@ from tests.ecosystem.delivering import (
     table_edges,
 )
 from tests.ecosystem.parts.postgres import PASSWORD, USER
-from tests.ecosystem.parts.spark import lineage_settings, submit
+from tests.ecosystem.pipelines import spark_job
 from tests.standins.datahub import DataHub
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez
@@ -36,17 +35,7 @@ def harvest(tmp_path, orchard, backend, gateway):
         targets = {name: each.target(retry=IMPATIENT) for name, each in backends.items()}
         targets["raw"]["identifiers"] = "original"
         running = await gateway(auth=AUTH, rewrite=rewrite, targets=targets)
-        url = f"{orchard.jdbc_url('orchard')}?user={USER}&password={PASSWORD}"
-        catalogs = {
-            "ice": "org.apache.iceberg.spark.SparkCatalog",
-            "ice.type": "hadoop",
-            "ice.warehouse": tmp_path / "job/ice",
-            "shop": "org.apache.spark.sql.execution.datasources.v2.jdbc.JDBCTableCatalog",
-            "shop.url": url,
-        }
-        settings = {f"spark.sql.catalog.{key}": value for key, value in catalogs.items()}
-        settings |= lineage_settings(running.url, KEY)
-        await submit("spark_job.py", tmp_path / "job", settings, url, listener=listener)
+        await spark_job(tmp_path / "job", orchard, running.url, listener)
         await settle(running)
         assert await running.metric("events_refused_total") == 0
         assert {len(each.events) for each in backends.values()} == {len(backends["raw"].events)}

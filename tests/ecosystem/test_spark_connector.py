@@ -13,7 +13,6 @@ from tests.ecosystem.delivering import (
     settle,
     table_edges,
 )
-from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.ecosystem.parts.processes import supplied
 from tests.ecosystem.parts.spark import lineage_settings, submit
 
@@ -23,20 +22,7 @@ async def lake(tmp_path, orchard, gravitino):
     """Spark's settings for a metalake with a fileset, a PostgreSQL and an Iceberg catalog."""
     await gravitino.create_lake()
     await gravitino.create_fileset("harvest", main=tmp_path / "harvest")
-    login = {"jdbc-driver": "org.postgresql.Driver", "jdbc-user": USER, "jdbc-password": PASSWORD}
-    postgres = {"jdbc-url": orchard.jdbc_url("orchard"), "jdbc-database": "orchard"}
-    iceberg = {
-        "catalog-backend": "jdbc",
-        "uri": orchard.jdbc_url(orchard.create_database()),
-        "warehouse": (tmp_path / "ice").as_uri(),
-    }
-    for name, provider, properties in [
-        ("pg", "jdbc-postgresql", postgres),
-        ("ice", "lakehouse-iceberg", iceberg),
-    ]:
-        await gravitino.create(
-            "catalogs", name, type="RELATIONAL", provider=provider, properties=login | properties
-        )
+    await gravitino.create_table_catalogs(orchard, tmp_path / "ice")
     await gravitino.create("catalogs/ice/schemas", "press")
     return {
         "spark.plugins": "org.apache.gravitino.spark.connector.plugin.GravitinoSparkPlugin",

@@ -6,6 +6,7 @@ with KafkaBroker(directory) as broker:
 
 import base64
 import itertools
+import os
 import signal
 import socket
 import subprocess
@@ -92,6 +93,8 @@ class KafkaBroker:
     def freeze(self):
         """Stop answering while connections stay open, until `thaw`."""
         self.process.send_signal(signal.SIGSTOP)
+        # The other threads go on answering until the one that got the signal has had its turn.
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
@@ -137,6 +140,9 @@ class KafkaBroker:
             "log.dirs": self.directory / "data",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "log.cleaner.dedupe.buffer.size": 4 * 1024**2,

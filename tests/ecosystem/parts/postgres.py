@@ -26,6 +26,13 @@ class Postgres:
         if self._owner:
             shutil.chown(self._directory, self._owner)
 
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
     def start(self):
         self._run("initdb", "-D", "data", "-U", USER, "-A", "trust", "-E", "UTF8", "--no-sync")
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"
@@ -36,8 +43,22 @@ class Postgres:
         shutil.rmtree(self._directory)
 
     def sql(self, database, statement):
-        address = ["-h", "127.0.0.1", "-p", str(self.port), "-U", USER]
-        self._run("psql", *address, "-X", "-d", database, "-c", statement)
+        """Run a script, and return its rows as text."""
+        options = ["-X", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]
+        return self._run("psql", *self._address(database), *options, stdin=statement)
+
+    def dump(self, database):
+        """A script that creates the database again, with all that it holds."""
+        return self._run("pg_dump", *self._address(database), "--create")
+
+    def create_orchard(self):
+        """The database `orchard` with its tables `pears` and `bottles`."""
+        self.sql(
+            self.create_database("orchard"),
+            """CREATE TABLE pears (variety text, kilos int);
+            INSERT INTO pears VALUES ('Bosc', 30), ('Comice', 12);
+            CREATE TABLE bottles (variety text, bottles numeric)""",
+        )
 
     def create_database(self, name=None):
         name = name or f"d{uuid.uuid4().hex}"
@@ -47,12 +68,17 @@ class Postgres:
     def jdbc_url(self, database):
         return f"jdbc:postgresql://127.0.0.1:{self.port}/{database}"
 
-    def _run(self, name, *arguments):
+    def _address(self, database):
+        return ["-h", "127.0.0.1", "-p", str(self.port), "-U", USER, "-d", database]
+
+    def _run(self, name, *arguments, stdin=None):
         done = subprocess.run(
             [self._bin / name, *arguments],
             cwd=self._directory,
             user=self._owner,
+            input=stdin,
             capture_output=True,
             text=True,
         )
         assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout

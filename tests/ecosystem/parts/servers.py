@@ -6,6 +6,7 @@ from pathlib import Path
 import aiohttp
 import yaml
 
+from tests.ecosystem.parts.marquez_tables import MarquezTables
 from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.ecosystem.parts.processes import PROGRAMS, Process, java, supplied
 from tests.support.backend import Backend
@@ -58,6 +59,7 @@ class Marquez(Server):
     def __init__(self, directory, postgres):
         self._classpath = supplied("MARQUEZ_CLASSPATH")
         super().__init__(directory)
+        self.tables = MarquezTables(postgres, postgres.create_database())
         loopback = {"type": "http", "bindHost": "127.0.0.1"}
         config = {
             "server": {
@@ -66,7 +68,7 @@ class Marquez(Server):
             },
             "db": {
                 "driverClass": "org.postgresql.Driver",
-                "url": postgres.jdbc_url(postgres.create_database()),
+                "url": postgres.jdbc_url(self.tables.database),
                 "user": USER,
                 "password": PASSWORD,
             },
@@ -129,6 +131,34 @@ class Gravitino(Server):
         await self.call("POST", "/api/metalakes", {"name": "lake"})
         await self.create("catalogs", "files", type="FILESET", provider="fileset")
         await self.create("catalogs/files/schemas", "raw")
+
+    async def create_table_catalogs(self, orchard, warehouse, parameters=""):
+        """`pg` on the database `orchard`, and the Iceberg catalog `ice`."""
+        login = {
+            "jdbc-driver": "org.postgresql.Driver",
+            "jdbc-user": USER,
+            "jdbc-password": PASSWORD,
+        }
+        postgres = {
+            "jdbc-url": orchard.jdbc_url("orchard") + parameters,
+            "jdbc-database": "orchard",
+        }
+        iceberg = {
+            "catalog-backend": "jdbc",
+            "uri": orchard.jdbc_url(orchard.create_database()),
+            "warehouse": warehouse.as_uri(),
+        }
+        for name, provider, properties in [
+            ("pg", "jdbc-postgresql", postgres),
+            ("ice", "lakehouse-iceberg", iceberg),
+        ]:
+            await self.create(
+                "catalogs",
+                name,
+                type="RELATIONAL",
+                provider=provider,
+                properties=login | properties,
+            )
 
     async def create_fileset(self, name, **locations):
         await self.create(

@@ -2,12 +2,18 @@
 
 import os
 
+from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.ecosystem.parts.processes import PROGRAMS, QUICK_START, Process, installed
 
 LOCAL = {
     "spark.ui.enabled": "false",
     "spark.driver.host": "127.0.0.1",
     "spark.sql.shuffle.partitions": "1",
+}
+DELTA = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.databricks.delta.snapshotPartitions": "1",
 }
 
 
@@ -23,20 +29,37 @@ def lineage_settings(url, key):
     }
 
 
-async def submit(job, directory, settings, *arguments, listener="new", classpath=()):
-    """Run a job to its end in `directory`, which is also its first argument."""
-    scripts = installed("spark/bin")
-    jars = [f"{installed(f'jars/listener-{listener}')}/*", f"{installed('jars/spark')}/*"]
+def jdbc_login(postgres, database):
+    return f"{postgres.jdbc_url(database)}?user={USER}&password={PASSWORD}"
+
+
+def spark_submit(version, jars, job, settings, arguments, name="harvest"):
+    """The command and the environment that run a job on the Spark in that folder."""
+    scripts = installed(f"{version}/bin")
     command = [
         scripts / "spark-submit",
         "--master=local[1]",
-        "--name=harvest",
+        f"--name={name}",
         f"--driver-java-options={' '.join(QUICK_START)}",
-        f"--driver-class-path={os.pathsep.join([*jars, *classpath])}",
+        f"--driver-class-path={os.pathsep.join(jars)}",
         *(f"--conf={key}={value}" for key, value in {**LOCAL, **settings}.items()),
         PROGRAMS / job,
-        directory,
         *arguments,
     ]
     env = {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+    return list(map(str, command)), env
+
+
+def spark4_submit(job, settings, *arguments, name):
+    """The same for Spark 4, with Delta."""
+    jars = [f"{installed('spark4-jars')}/*"]
+    return spark_submit("spark4", jars, job, DELTA | settings, arguments, name)
+
+
+async def submit(job, directory, settings, *arguments, listener="new", classpath=()):
+    """Run a job on Spark 3 to its end in `directory`, which is also its first argument."""
+    jars = [f"{installed(f'jars/listener-{listener}')}/*", f"{installed('jars/spark')}/*"]
+    command, env = spark_submit(
+        "spark", [*jars, *classpath], job, settings, [directory, *arguments]
+    )
     return await Process(command, directory, env).finish()

@@ -1,13 +1,14 @@
 """What the chart renders, and what it refuses to."""
 
+import json
 import shutil
 
 import pytest
 import yaml
 
 from gateway import __version__
-from gateway.config.root import Config
-from gateway.config.targets import FileTarget
+from gateway.settings.root import Config
+from gateway.targets.file.config import FileTarget
 from tests.integration.deploy.chart import CHART, MODES, Release, run, template
 
 MIB = 1024**2
@@ -146,12 +147,20 @@ def test_another_chart_can_use_the_named_template(tmp_path):
         ("sidecar", {"config": marquez(type="file", path="a")}, "80% of sidecar.volumeSizeLimit"),
         ("sidecar", {"config": {"server": {"host": "0.0.0.0"}}}, "listens on 127.0.0.1"),
         ("sidecar", {"serviceMonitor": {"enabled": True}}, "has no effect with `mode: sidecar`"),
+        ("sidecar", {"config": {"receivers": {"a": {"type": "kafka"}}}}, "ends with its pod"),
     ],
 )
 def test_bad_values_are_refused_with_the_reason(mode, values, expected):
     done = template(mode, values, check=False)
     assert done.returncode
     assert expected in done.stderr
+
+
+def test_the_chart_passes_on_every_section_of_the_config():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    assert schema["properties"]["config"]["properties"].keys() == Config.model_fields.keys()
+    receivers = {"spark": {"type": "kafka", "bootstrap_servers": "kafka:9092", "topic": "events"}}
+    assert Release("shared", config={"receivers": receivers}).config["receivers"] == receivers
 
 
 def test_a_sidecar_is_refused_on_a_kubernetes_that_lacks_them():

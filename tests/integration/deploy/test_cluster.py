@@ -6,8 +6,9 @@ import shutil
 import pytest
 import yaml
 
-from tests.integration.deploy.chart import CHART, MODES, template
+from tests.integration.deploy.chart import CHART, MODES, Release, template
 from tests.integration.deploy.cluster import Cluster
+from tests.support.events import ROOT, run_event
 from tests.support.waiting import until
 
 
@@ -126,3 +127,50 @@ def test_the_sidecars_notes_lead_to_the_pod_template(cluster, namespace):
     driver = cluster.kubectl(*found[1].split(), "--output", found[2]).stdout
     assert driver == (CHART / "examples/spark-driver-pod-template.yaml").read_text()
     assert "--conf spark.openlineage.transport.url=http://127.0.0.1:5080" in notes
+
+
+def documented_values():
+    section = (ROOT / "docs/deployment.md").read_text().partition("### Service-account tokens")[2]
+    return yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", section)[1])
+
+
+def test_the_pods_token_is_mounted_only_when_asked_for(cluster, namespace):
+    values = documented_values()
+    assert Release(None, **values).pod["spec"]["automountServiceAccountToken"] is True
+    assert Release("shared").pod["spec"]["automountServiceAccountToken"] is False
+    assert judge(cluster, namespace, None, values).returncode == 0
+    refused = template(None, {"config": values["config"]}, check=False)
+    assert "set automountServiceAccountToken: true" in refused.stderr
+
+
+async def test_service_account_tokens_are_credentials(
+    cluster, namespace, gateway, backend, tmp_path
+):
+    def token(account, *options):
+        return cluster.kubectl("create", "token", account, "-n", namespace, *options).stdout.strip()
+
+    for account in ("gateway", "spark"):
+        cluster.kubectl("create", "serviceaccount", account, "-n", namespace)
+    rendered = yaml.safe_dump(Release(None, **documented_values()).config["auth"])
+    rendered = re.sub(r"kubernetes\.default\.svc[.\w]*", f"127.0.0.1:{cluster.port}", rendered)
+    rendered = rendered.replace("/var/run/secrets/kubernetes.io/serviceaccount", str(tmp_path))
+    shutil.copy(cluster.directory / "ca.pem", tmp_path / "ca.crt")
+    (tmp_path / "token").write_text("one-that-has-run-out")
+    sink = await backend()
+    running = await gateway(auth=yaml.safe_load(rendered), targets={"a": sink.target()})
+    spark = token("spark", "--audience=lineage-gateway")
+    own = {**run_event(), "job": {"namespace": namespace, "name": "press_pears"}}
+
+    async def status(event, bearer):
+        return (await running.post(event, bearer)).status
+
+    async def is_taken():
+        return await status(own, spark) == 200
+
+    assert await status(own, spark) == 503
+    assert "it answered 401" in running.log_file.read_text()
+    (tmp_path / "token").write_text(token("gateway"))
+    await until(is_taken, what="the rotated token to be used")
+    assert await status(run_event(), spark) == 403
+    assert await status(own, token("spark")) == 401
+    await until(lambda: len(sink.events) == 1)

@@ -5,13 +5,15 @@ import json
 import os
 import shutil
 import signal
+import socket
 import ssl
 import subprocess
+from ipaddress import IPv4Address
 from pathlib import Path
 
 import pytest
 
-from gateway.config.loading import load
+from gateway.settings.loading import load
 from gateway.workers import LARGE_EVENT_BYTES
 from tests.integration.deploy.chart import Release, run, spawn, tool
 from tests.integration.deploy.pod import KEY, ON_LOOPBACK
@@ -23,6 +25,7 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.timeout(900)
 
 BASE = TOOLS / "deploy-base/root.tar"
+PYTHON = TOOLS / "python"
 # A container's mounts, with nothing writable but the volume and /dev/shm; the command is PID 1.
 CONTAIN = """
 root=$1 volume=$2 directory=$3 user=$4; shift 4
@@ -53,6 +56,9 @@ class Image:
         limits = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
         base = self._buildah("from", policy, "scratch")
         self._buildah("add", base, BASE, "/")
+        for part in ("bin", "lib"):
+            self._buildah("copy", base, PYTHON / part, f"/usr/local/{part}")
+        self._buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/bin", base)
         self._use_this_machines_index(base)
         self._buildah("commit", "--rm", policy, base, "localhost/base")
         options = ["--isolation=chroot", "--network=host", "--pull=never", "--format=docker"]
@@ -101,12 +107,22 @@ def image(tmp_path_factory):
         missing(
             "the base system, or the root user that the image's tests need,", "install-deploy-tools"
         )
+    if not PYTHON.exists():
+        missing("the image's Python", "install-python")
     made = Image(tmp_path_factory.mktemp("image"))
     try:
         made.build()
         yield made
     finally:
         shutil.rmtree(made.directory)
+
+
+def listening_on(*ports):
+    """The IPv4 addresses at which something listens on these ports."""
+    rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
+    listeners = (local.split(":") for _, local, _, state, *_ in rows if state == "0A")
+    hosts = (int(host, 16) for host, port in listeners if int(port, 16) in ports)
+    return {str(IPv4Address(socket.ntohl(host))) for host in hosts}
 
 
 class Container(Gateway):
@@ -126,6 +142,7 @@ class Container(Gateway):
         command = self.image.command(self.volume, self.variables, *default)
         self.process = spawn(command, self.log_file)
         await until(self._listening)
+        assert listening_on(self.port, self.admin_port) == {"127.0.0.1"}
 
     async def execute(self, *arguments):
         command = self.image.command(self.volume, self.variables, *arguments)
@@ -189,10 +206,17 @@ async def test_without_a_key_the_image_refuses_to_start(container):
     assert "LINEAGE_GATEWAY_API_KEY is not set" in done.stderr
 
 
-def test_the_image_listens_on_every_address(image, monkeypatch):
+def test_the_images_config_names_every_address(image, monkeypatch):
     monkeypatch.setenv("LINEAGE_GATEWAY_API_KEY", KEY)
     config = load(image.root / "etc/lineage-gateway/gateway.yaml").config
     assert (config.server.host, config.admin.host) == ("0.0.0.0", "0.0.0.0")
+
+
+def test_the_image_is_built_on_the_python_that_the_dockerfile_names(image):
+    [built_on] = image.root.glob("opt/lineage-gateway/lib/python*")
+    assert f"BASE_IMAGE=python:{built_on.name.removeprefix('python')}-" in (
+        (ROOT / "Dockerfile").read_text()
+    )
 
 
 def test_every_package_is_pinned_and_kafka_is_among_them(image):

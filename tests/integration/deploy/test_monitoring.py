@@ -8,6 +8,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.integration.deploy.chart import CHART, Release, run
+from tests.integration.kafka.plain_topics import Topic
 from tests.support.events import ROOT
 
 ALERTS = CHART / "files/alerts.yaml"
@@ -20,6 +21,8 @@ SERIES = r"lineage_gateway_\w+"
 HEALTHY = {
     "up": "1x300",
     "buffer_writable": "1x300",
+    "buffer_lost_events": "0x300",
+    "buffer_salvaged_timestamp_seconds": "0x300",
     "buffer_bytes": "95x300",
     "buffer_history_bytes": "30x300",
     "buffer_max_bytes": "100x300",
@@ -36,6 +39,9 @@ HEALTHY = {
     'acknowledgement_seconds_bucket{le="+Inf"}': "0+100x300",
     "config_last_reload_successful": "1x300",
     "config_restart_required": "0x300",
+    'receiver_state{receiver="spark",state="ok"}': "1x300",
+    'receiver_lag_records{receiver="spark"}': "5x300",
+    'receiver_records_lost_total{receiver="spark"}': "4x300",
     'discovery_failures_total{metalake="lake"}': "0x9 1x290",
 }
 FULL = {"buffer_history_bytes": "25x300"}
@@ -46,6 +52,11 @@ SITUATIONS = {
     "healthy, with a buffer full of history": ({}, []),
     "down": ({"up": "0x300"}, ["Down", "ReplicaDown"]),
     "refusing": ({"buffer_writable": "0x300"}, ["BufferNotWritable"]),
+    "damaged": ({"buffer_salvaged_timestamp_seconds": "0x239 14400x60"}, ["BufferDamaged"]),
+    "damaged long ago": (
+        {"buffer_salvaged_timestamp_seconds": "60x300", "buffer_lost_events": "7x300"},
+        [],
+    ),
     "filled by a backlog": (
         {**FULL, 'backlog_bytes{target="hub"}': "60x300"},
         ["BufferFilling hub"],
@@ -71,8 +82,35 @@ SITUATIONS = {
     ),
     "refusals": ({'events_refused_total{reason="invalid"}': "0+1x300"}, ["EventsRefused"]),
     "slow": ({'acknowledgement_seconds_bucket{le="0.5"}': "0+90x300"}, ["SlowToAcknowledge"]),
+    "newly unresolved": (
+        {'unresolved_datasets{target="hub"}': "7x200 8x100"},
+        ["UnresolvedRising hub"],
+    ),
+    "as unresolved as before a restart": (
+        {'unresolved_datasets{target="hub"}': "7x100 NaN NaN 5x100 7x100"},
+        [],
+    ),
     "a bad config": ({"config_last_reload_successful": "0x300"}, ["ReloadFailed"]),
     "a new port": ({"config_restart_required": "1x300"}, ["RestartRequired"]),
+    "no brokers": (
+        {
+            'receiver_state{receiver="spark",state="ok"}': "0x300",
+            'receiver_lag_records{receiver="spark"}': "NaN " * 300,
+        },
+        ["ReceiverNotReading"],
+    ),
+    "a lagging receiver": (
+        {'receiver_lag_records{receiver="spark"}': "2000x300"},
+        ["ReceiverBehind"],
+    ),
+    "deleted unread": (
+        {'receiver_records_lost_total{receiver="spark"}': "0x240 3x60"},
+        ["ReceiverLostRecords"],
+    ),
+    "deleted unread, and found before the first scrape": (
+        {'receiver_records_lost_total{receiver="spark"}': "_x240 3x60"},
+        ["ReceiverLostRecords"],
+    ),
     "no filesets": ({'discovery_failures_total{metalake="lake"}': "0+1x300"}, ["DiscoveryFailing"]),
 }
 
@@ -89,10 +127,10 @@ def scraped(series):
     return f'{name}{{job="lineage-gateway",namespace="default",{instance}{labels}}}'
 
 
-def promtool_test(tmp_path, rule_file, changes, **checks):
+def promtool_test(tmp_path, rule_file, changes, interval="1m", **checks):
     series = [{"series": scraped(k), "values": v.strip()} for k, v in (HEALTHY | changes).items()]
-    case = {"interval": "1m", "input_series": series, **checks}
-    tests = {"rule_files": [str(rule_file)], "tests": [case]}
+    case = {"interval": interval, "input_series": series, **checks}
+    tests = {"rule_files": [str(rule_file)], "evaluation_interval": interval, "tests": [case]}
     (tmp_path / "test.yaml").write_text(yaml.safe_dump(tests))
     run("promtool", "test", "rules", tmp_path / "test.yaml")
 
@@ -118,8 +156,39 @@ def test_each_situation_fires_its_alerts_and_no_others(tmp_path, rendered_rules,
     promtool_test(tmp_path, rendered_rules, changes, promql_expr_test=[check])
 
 
+def test_a_key_is_quiet_once_no_replica_past_or_present_has_heard_from_it_for_a_day(
+    tmp_path, rendered_rules
+):
+    early, late = 3600, 20 * 3600
+    hourly = {
+        ("quiet", "a"): f"0 {early}x29",
+        ("quiet since before a restart", "a"): f"0 {early}x3 0x25",
+        ("quiet since before a rollout", "gone"): f"0 {early}x3 stale",
+        ("quiet since before a rollout", "a"): "_x5 0x25",
+        ("moved to another replica", "a"): f"0 {early}x29",
+        ("moved to another replica", "b"): f"0x19 {late}x10",
+        ("heard before a restart", "a"): f"0 {early}x18 {late} 0x9",
+        ("never used", "a"): "0x30",
+        ("removed", "a"): f"0 {early}x3 stale",
+    }
+    changes = {
+        f'last_event_timestamp_seconds{{key="{key}",instance="{instance}"}}': values
+        for (key, instance), values in hourly.items()
+    }
+    expression = 'count by (key) (ALERTS{alertname="LineageGatewayKeyQuiet",alertstate="firing"})'
+    quiet = [
+        {"labels": f'{{key="{key}"}}', "value": 1} for key in dict(hourly.keys()) if "quiet" in key
+    ]
+    checks = [
+        {"expr": expression, "eval_time": "26h", "exp_samples": []},
+        {"expr": expression, "eval_time": "30h", "exp_samples": quiet},
+    ]
+    promtool_test(tmp_path, rendered_rules, changes, "1h", promql_expr_test=checks)
+
+
 def test_every_alert_has_a_situation():
     fired = {alert.split()[0] for _, alerts in SITUATIONS.values() for alert in alerts}
+    fired.add("KeyQuiet")  # takes a day, so it has a test of its own
     assert {f"LineageGateway{name}" for name in fired} == RULES.keys()
 
 
@@ -185,9 +254,12 @@ def test_the_dashboard_adds_up_backlogs_only_where_each_replica_has_its_own(tmp_
 async def test_every_series_and_label_in_use_exists_from_the_start(gateway, backend, broker):
     server = await backend()
     rewrite = {"metalake": "lake", "discover": {"url": server.url}}
+    receivers = {"spark": Topic(broker).receiver()}
     labels, families = {}, set()
     for buffer in ({}, broker.buffer()):
-        running = await gateway(buffer=buffer, rewrite=rewrite, targets={"hub": server.target()})
+        running = await gateway(
+            buffer=buffer, rewrite=rewrite, receivers=receivers, targets={"hub": server.target()}
+        )
         async with running.session.get(f"{running.admin_url}/metrics") as response:
             text = await response.text()
         run("promtool", "check", "metrics", input=text)

@@ -48,7 +48,7 @@ async def test_no_loss_or_disorder_as_replicas_and_the_broker_come_and_go(
     chance = random.Random(8)
     flaky.fault = lambda _: 503 if chance.random() < 0.02 else None
     buffer = broker.buffer(session_timeout_seconds=9)
-    targets = {"steady": steady.target(), "flaky": flaky.target()}
+    targets = {"steady": steady.target(order="job"), "flaky": flaky.target(order="job")}
     config = {"buffer": buffer, "targets": targets}
     replicas = list(await asyncio.gather(*(gateway(**config) for _ in range(3))))
     await group_has(admin, buffer, 3, "steady")

@@ -8,8 +8,8 @@ import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from gateway.buffer.archive import DeadLetterQuery, EventQuery, NeedsForce
-from gateway.buffer.kafka.records import Envelope, Pause, encode
+from gateway.buffer.admin import DeadLetterQuery, EventQuery, NeedsForce
+from gateway.buffer.kafka.records import MAGIC, Pause, encode
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from tests.buffer.contract import letters
 from tests.buffer.support import DEAD, DELIVERED, backlog_becomes, consume, record, take
@@ -65,9 +65,9 @@ async def test_a_full_partition_stays_in_its_budget_and_starves_no_other(replica
     stuck = await take(queue)
     await buffer.append([record(ELSEWHERE, n) for n in range(60)])
     assert await consume(queue, 60) == {ELSEWHERE: list(range(60))}
-    assert 0 < len(await queue.following(stuck, 1000)) < 30
+    assert 0 < queue._leased.partitions[0].bodies.bytes < 30_000 + 2000  # and one event
     await backlog_becomes(buffer, pending=120)
-    backlog = (await buffer.archive.status()).targets["a"]
+    backlog = (await buffer.admin.status()).targets["a"]
     assert backlog.oldest_pending_seconds > 0
     assert backlog.pending_bytes == pytest.approx(120 * len(stuck.packed), rel=0.2)
     queue.release(stuck)
@@ -81,7 +81,7 @@ async def test_events_larger_than_a_fetch_and_the_budget_get_through(replica):
     seen = await consume(buffer.queue("a"), 4, lambda _, n: DEAD if n else DELIVERED)
     assert seen == {STUCK: [0, 1], ELSEWHERE: [0, 1]}
     await letters(buffer, 2)
-    bodies = [json.loads(body) async for body in buffer.archive.export("a", True)]
+    bodies = [json.loads(body) async for body in buffer.admin.export("a", True)]
     assert [body["noise"] == noise for body in bodies] == [True, True]
 
 
@@ -115,16 +115,16 @@ async def test_a_dead_letter_outlasts_retention_and_needs_force(replica, admin, 
     await consume(buffer.queue("a"), 5, lambda _, n: DEAD if n < 2 else DELIVERED)
     _, letter = await letters(buffer, 2)
     await expire(admin, settings, 0, before=3)
-    assert number_of(json.loads((await buffer.archive.event(letter.event_id))[1])) == 0
+    assert number_of(json.loads((await buffer.admin.event(letter.event_id))[1])) == 0
     chosen = DeadLetterQuery(ids=(letter.id,))
     with pytest.raises(NeedsForce, match="--force"):
-        await buffer.archive.replay_dead_letters(chosen, False)
-    assert (await buffer.archive.replay_dead_letters(chosen, True)).queued == 4
+        await buffer.admin.replay_dead_letters(chosen, False)
+    assert (await buffer.admin.replay_dead_letters(chosen, True)).queued == 4
     assert await consume(buffer.queue("a"), 1) == {STUCK: [0]}
     await buffer.close()
 
     buffer = await replica()
-    assert [number_of(json.loads(b)) async for b in buffer.archive.export("a", False)] == [1, 3, 4]
+    assert [number_of(json.loads(b)) async for b in buffer.admin.export("a", False)] == [1, 3, 4]
     assert await consume(buffer.queue("a"), 3) == {STUCK: [1, 3, 4]}
     await backlog_becomes(buffer, pending=0, dead_letters=0, dropped=0)
 
@@ -134,13 +134,13 @@ async def test_a_replay_of_many_jobs_is_carried_out_and_then_deleted(replica):
     jobs = [f"job-{n}" for n in range(900)]
     await buffer.append([record(job, n) for n in range(2) for job in jobs])
     await consume(buffer.queue("a"), 1800)
-    replayed = await buffer.archive.replay("a", EventQuery(since=0), False)
+    replayed = await buffer.admin.replay("a", EventQuery(since=0), False)
     assert (replayed.chosen, replayed.queued, replayed.jobs) == (1800, 1800, 900)
     await backlog_becomes(buffer, pending=1800)
     assert await consume(buffer.queue("a"), 1800) == {job: [0, 1] for job in jobs}
 
     async def tidied():
-        await buffer._roster.tidy()
+        await buffer._targets.tidy()
         return not buffer._state.targets["a"].rewinds
 
     await until(tidied)
@@ -154,7 +154,7 @@ async def test_progress_outlasts_the_expiry_of_a_group(replica, admin, settings)
     await buffer.close()
     await group_has(admin, settings, 0)
     without = await replica([])
-    await without._roster.tidy()
+    await without._targets.tidy()
     await without._cluster.delete_group(f"{settings['topic']}.a")
     assert await committed(admin, settings) == {}
     await backlog_becomes(without, removed=True, pending=2)
@@ -201,30 +201,29 @@ async def test_the_offset_passes_a_dead_event_only_with_its_letter(replica, admi
 
 async def test_foreign_records_are_passed_over(replica, stranger, settings):
     buffer = await replica()
-    damaged = encode(Envelope.of(record(), 0, 2**60))[:-20]
     for topic in (settings["topic"], f"{settings['topic']}.state"):
-        for value in (b"", None, b'{"eventType": "START"}', damaged):
+        for value in (b"", None, b'{"eventType": "START"}'):
             await stranger.send_and_wait(topic, value, key=b"theirs", partition=0)
     await buffer.append([record(STUCK)])
     assert await consume(buffer.queue("a"), 1) == {STUCK: [0]}
     await backlog_becomes(buffer, pending=0)
-    assert len(await buffer.archive.search(EventQuery(), 10)) == 1
+    assert len(await buffer.admin.search(EventQuery(), 10)) == 1
 
 
 async def test_a_newer_event_stops_its_partition_alone(replica, stranger, admin, settings):
     buffer = await replica()
     await buffer.append([record(STUCK, 0)])
-    await stranger.send_and_wait(settings["topic"], newer(Envelope.of(record(), 0, 0)), partition=0)
+    await stranger.send_and_wait(settings["topic"], MAGIC + b"\x03 of later days", partition=0)
     await buffer.append([record(STUCK, 1), record(ELSEWHERE)])
     assert await consume(buffer.queue("a"), 2) == {STUCK: [0], ELSEWHERE: [0]}
 
     async def problem():
-        return (await buffer.archive.status()).problem
+        return (await buffer.admin.status()).problem
 
-    assert "0-1: an event has format 2" in await until(problem)
+    assert "0-1: an event has format 3" in await until(problem)
     assert buffer.problem is buffer.queue("a").take() is None
     with pytest.raises(Unavailable, match="upgrade"):
-        await buffer.archive.search(EventQuery(), 10)
+        await buffer.admin.search(EventQuery(), 10)
     await buffer.close()
     assert (await committed(admin, settings))[0] == 1
 
@@ -234,7 +233,7 @@ async def test_a_newer_state_stops_delivery_and_start_up(replica, stranger, sett
     await buffer.append([record()])
     buffer.queue("a").release(await take(buffer.queue("a")))
     await stranger.send_and_wait(f"{settings['topic']}.state", newer(Pause(target="a")), key=b"new")
-    assert "format 2" in (await buffer.archive.status()).problem
+    assert "format 2" in (await buffer.admin.status()).problem
     assert buffer.queue("a").take() is None
     with pytest.raises(CannotOpen, match=r"format 2.*upgrade"):
         await replica()

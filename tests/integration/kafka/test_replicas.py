@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiokafka.admin import NewPartitions
 
-from gateway.buffer.archive import Conflict, DeadLetterQuery, EventQuery
+from gateway.buffer.admin import Conflict, DeadLetterQuery, EventQuery
 from gateway.buffer.protocol import Unavailable
 from tests.buffer.contract import letters
 from tests.buffer.support import (
@@ -92,7 +92,7 @@ async def test_a_refused_event_that_is_written_later_is_never_sent(
         assert await consume(direct.queue("a"), 3) == {"job": [0, 1, 2]}
         await until(passed_the_late_record)
         assert direct.queue("a").take() is None
-        assert len(await direct.archive.search(EventQuery(job="job"), 10)) == 3
+        assert len(await direct.admin.search(EventQuery(job="job"), 10)) == 3
         await slow.close()
 
 
@@ -132,12 +132,12 @@ async def test_pauses_letters_and_replays_work_from_any_replica(replica):
     await letters(elsewhere, 1)
     await backlog_becomes(elsewhere, pending=0, delivered=2, dead_letters=1)
 
-    await elsewhere.archive.set_paused("a", True)
+    await elsewhere.admin.set_paused("a", True)
     await until(lambda: queue.paused)
-    assert (await elsewhere.archive.replay_dead_letters(DeadLetterQuery(), False)).queued == 2
+    assert (await elsewhere.admin.replay_dead_letters(DeadLetterQuery(), False)).queued == 2
     await backlog_becomes(elsewhere, pending=2, dead_letters=0, paused=True)
     assert queue.take() is None
-    await elsewhere.archive.set_paused("a", False)
+    await elsewhere.admin.set_paused("a", False)
     assert await consume(queue, 2) == {"job": [1, 2]}
     await backlog_becomes(elsewhere, pending=0)
 
@@ -150,11 +150,11 @@ async def test_a_target_lives_while_any_replica_has_it(replica, admin, settings)
     await new.append([record(number=0)])
     assert await deliver([old.queue("b")], total(1)) == {"job": [0]}
     with pytest.raises(Conflict, match="every replica"):
-        await new.archive.forget_target("b")
+        await new.admin.forget_target("b")
 
     await old.close()
     await new.append([record(number=1)])
-    await until(lambda: new._state.enrolments["b"].removed_at)
+    await until(lambda: new._state.registrations["b"].removed_at)
     await new.append([record(number=2)])
     await backlog_becomes(new, "b", removed=True, pending=1)
 
@@ -167,7 +167,7 @@ async def test_a_returning_target_skips_what_came_while_it_was_removed(replica, 
     await buffer.append([record(number=2)])
     await backlog_becomes(buffer, "b", pending=2, removed=False)
     assert await consume(buffer.queue("b"), 2) == {"job": [0, 2]}
-    _, missed, _ = await buffer.archive.search(EventQuery(), 3)
+    _, missed, _ = await buffer.admin.search(EventQuery(), 3)
     assert list(missed.targets) == ["a"]
 
 

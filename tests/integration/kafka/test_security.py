@@ -1,5 +1,7 @@
 """SASL and TLS against the real broker."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 import trustme
 from aiokafka.protocol.admin import CreateAclsRequest, DescribeAclsRequest
@@ -70,7 +72,7 @@ async def test_events_pass_a_secured_listener(replica, broker, tls, allow, proto
     await backlog_becomes(buffer, pending=0, dead_letters=1)
     await buffer.close()
     buffer = await replica([], **secured)
-    assert await buffer.archive.forget_target("a") == 1
+    assert await buffer.admin.forget_target("a") == 1
 
 
 async def test_missing_permissions_are_named(replica, broker, allow):
@@ -82,7 +84,7 @@ async def test_missing_permissions_are_named(replica, broker, allow):
     await buffer.append([record()])
 
     async def problem():
-        return (await buffer.archive.status()).problem
+        return (await buffer.admin.status()).problem
 
     assert "GroupAuthorizationFailed" in await until(problem)
     await allow(GROUP)
@@ -99,6 +101,52 @@ async def test_a_reload_changes_the_login_of_new_connections(replica, broker, al
     await until(lambda: "refused the login" in (buffer.problem or ""))
     await buffer.configure(config_for(settings | secured))
     await until(lambda: buffer.problem is None)
+
+
+async def works_after_reconnecting(buffer):
+    """Return the new connections, having shown that the same producer and consumer use them."""
+    member = buffer.queue("a")._member
+    clients = buffer._event_producer._client.client, member._consumer._client
+    for client in clients:
+        for connection in client._conns.values():
+            connection.close()
+    await buffer.append([record(number=1)])
+    assert await consume(buffer.queue("a"), 1) == {"job": [1]}
+    assert buffer.queue("a")._member is member
+    return [each for client in clients for each in client._conns.values() if each.connected()]
+
+
+async def test_running_clients_reconnect_with_a_renewed_certificate(
+    replica, broker, allow, settings, tls, authority
+):
+    def issue(**validity):
+        own = authority.issue_cert("gateway.example", **validity)
+        own.cert_chain_pems[0].write_to_path(tls["cert_file"])
+        own.private_key_pem.write_to_path(tls["key_file"])
+
+    await allow(TOPIC)
+    await allow(GROUP)
+    issue(not_after=(expiry := datetime.now(UTC) + timedelta(seconds=10)))
+    secured = {"bootstrap_servers": [broker.addresses["SSL"]], "tls": tls}
+    buffer = await replica(**secured)
+    await buffer.append([record()])
+    await consume(buffer.queue("a"), 1)
+    issue()
+    await buffer.configure(config_for(settings | secured))
+    await until(lambda: datetime.now(UTC) > expiry + timedelta(seconds=1))
+    assert await works_after_reconnecting(buffer)
+
+
+async def test_running_clients_reconnect_with_a_new_login(replica, broker, allow, settings):
+    await allow(TOPIC)
+    await allow(GROUP)
+    secured = {"bootstrap_servers": [broker.addresses["SASL_PLAINTEXT"]], "sasl": login("PLAIN")}
+    buffer = await replica(**secured)
+    await buffer.append([record()])
+    await consume(buffer.queue("a"), 1)
+    await buffer.configure(config_for(settings | secured | {"sasl": login("SCRAM-SHA-256")}))
+    connections = await works_after_reconnecting(buffer)
+    assert {each._sasl_mechanism for each in connections} == {"SCRAM-SHA-256"}
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])

@@ -53,7 +53,7 @@ async def test_one_broker_may_die_but_with_two_gone_nothing_is_accepted(brokers,
             event = (entry.job, await number_in(queue, entry))
             newest[entry.job] = event[1]
             queue.finish(entry, DEAD if event == (JOBS[0], 1) else DELIVERED)
-        backlog = (await buffer.archive.status()).targets["a"]
+        backlog = (await buffer.admin.status()).targets["a"]
         return (
             newest == dict.fromkeys(JOBS, number)
             and not backlog.pending

@@ -24,7 +24,7 @@ async def test_topics_are_created_as_configured(replica, admin, settings):
     assert actual["max.message.bytes"] == "2000000"
     [described] = await admin.describe_topics([settings["topic"]])
     assert len(described["partitions"]) == 3
-    assert (await buffer.archive.status()).retention_seconds == 172_800
+    assert (await buffer.admin.status()).retention_seconds == 172_800
 
 
 async def test_an_event_fits_or_is_refused_with_the_setting_named(replica):

@@ -1,0 +1,47 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId>
+  <artifactId>spark4</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+
+  <!-- Spark 4's class path. Spark brings all that these jars need. -->
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+        <configuration>
+          <outputDirectory>${jars}</outputDirectory>
+          <artifactItems>
+            <artifactItem>
+              <groupId>io.openlineage</groupId>
+              <artifactId>openlineage-spark_2.13</artifactId>
+              <version>1.53.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-spark_2.13</artifactId>
+              <version>4.0.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-storage</artifactId>
+              <version>4.0.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.iceberg</groupId>
+              <artifactId>iceberg-spark-runtime-4.0_2.13</artifactId>
+              <version>1.10.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.postgresql</groupId>
+              <artifactId>postgresql</artifactId>
+              <version>42.7.15</version>
+            </artifactItem>
+          </artifactItems>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>

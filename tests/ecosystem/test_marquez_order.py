@@ -1,0 +1,165 @@
+"""Whatever holds events up, real Marquez ends as if they had been posted to it one at a time."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.ecosystem.delivering import LAKE, deliver
+from tests.ecosystem.parts.relay import Relay
+from tests.ecosystem.parts.servers import Marquez
+from tests.ecosystem.recordings import PIPELINES
+from tests.standins.marquez_graph import MarquezGraph
+from tests.support.events import corpus
+from tests.support.interruptions import (
+    INTERRUPTIONS,
+    ORDERS,
+    SEQUENCES,
+    be_slow_for_earlier_jobs,
+    command,
+    pause,
+    recorded_graph,
+    sequence,
+)
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, postgres):
+    server = Marquez(tmp_path_factory.mktemp("order") / "marquez", postgres)
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        runner.run(server.start())
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def marquez(server):
+    server.tables.clear()
+    return server
+
+
+@pytest.fixture
+def behind_gateway(marquez, backend, gateway):
+    """Empties Marquez, and gives a new gateway and the relay through which it delivers."""
+
+    async def start(rewrite=None, buffer=None, **settings):
+        marquez.tables.clear()
+        relay = await backend(Relay, server=marquez)
+        config = {"rewrite": rewrite} if rewrite else {}
+        config |= {"buffer": buffer} if buffer else {}
+        return await gateway(targets={"marquez": relay.target(**settings)}, **config), relay
+
+    return start
+
+
+async def post_one_at_a_time(marquez, events):
+    for event in events:
+        await marquez.call("POST", marquez.path, event)
+
+
+async def previewed(gateway, events):
+    """What the target is to be sent."""
+    file = gateway.directory / "events.json"
+    file.write_text(json.dumps(events))
+    lines = await command(gateway, "preview", file, "--json")
+    return [json.loads(line)["body"] for line in lines.split("\n") if line]
+
+
+def held(marquez):
+    return marquez.tables.graph() | marquez.tables.edges()
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("name", SEQUENCES)
+async def test_it_holds_the_recorded_graph(marquez, name, order):
+    await post_one_at_a_time(marquez, ORDERS[order](sequence(name)))
+
+    assert marquez.tables.graph() == recorded_graph(name, order)
+
+
+@pytest.mark.parametrize("name", SEQUENCES)
+async def test_order_by_job_alone_leaves_another_graph(marquez, behind_gateway, name):
+    running, relay = await behind_gateway(order="job")
+    be_slow_for_earlier_jobs(relay, sequence(name))
+
+    await pause(running, relay, sequence(name))
+
+    assert marquez.tables.graph() == recorded_graph(name, "last-job-first")
+    assert marquez.tables.graph() != recorded_graph(name, "serial")
+
+
+@pytest.mark.parametrize("name", [*SEQUENCES, "corpus", *PIPELINES])
+async def test_a_pause_an_outage_and_a_crash_change_nothing(
+    marquez, behind_gateway, gateway, recordings, name
+):
+    if name in PIPELINES:
+        events = (await recordings.of(name)).events
+    else:
+        events = corpus() if name == "corpus" else sequence(name)
+    # The gateway takes an event that it has just had for a producer's retry.
+    events = list({json.dumps(event): event for event in events}.values())
+    idle = await gateway(start=False, rewrite=LAKE, targets={"marquez": marquez.target()})
+    bodies = await previewed(idle, events)
+    await post_one_at_a_time(marquez, bodies)
+    serial, found = held(marquez), {}
+    assert serial["runs"].keys() >= {event["run"]["runId"] for event in bodies if "run" in event}
+
+    for interruption in INTERRUPTIONS:
+        running, relay = await behind_gateway(LAKE)
+        await interruption(running, relay, events)
+        await running.stop()
+        found[interruption.__name__] = held(marquez)
+
+    assert found == dict.fromkeys(found, serial)
+    assert MarquezGraph(bodies).summary().items() <= serial.items()
+
+
+@pytest.mark.parametrize("interruption", INTERRUPTIONS)
+@pytest.mark.parametrize("name", SEQUENCES)
+async def test_they_change_nothing_on_one_kafka_partition_either(
+    marquez, behind_gateway, broker, name, interruption
+):
+    await post_one_at_a_time(marquez, sequence(name))
+    serial = held(marquez)
+    # A gateway that was killed holds the partition until its session ends.
+    buffer = broker.buffer(partitions=1, write_timeout_seconds=30, session_timeout_seconds=4)
+    running, relay = await behind_gateway(buffer=buffer)
+
+    await interruption(running, relay, sequence(name))
+
+    assert marquez.tables.graph() == recorded_graph(name, "serial")
+    assert held(marquez) == serial
+
+
+async def replayed(running, job):
+    await command(running, "replay", "--target", "marquez", "--job", job, "--wait")
+
+
+@pytest.mark.parametrize(
+    ("name", "job"), [("schema", "create"), ("chain", "write"), ("nested", "app")]
+)
+async def test_a_replay_from_a_write_only_adds_to_the_history(marquez, behind_gateway, name, job):
+    running, _ = await behind_gateway()
+    await deliver(running, sequence(name))
+    graph, history = held(marquez), marquez.tables.history()
+
+    await replayed(running, job)
+
+    assert held(marquez) == graph
+    grown = {table for table, rows in marquez.tables.history().items() if rows > history[table]}
+    assert grown == {"lineage_events", "run_states", "dataset_facets"}
+
+
+async def test_a_replay_from_a_read_also_ties_it_to_the_newest_version(marquez, behind_gateway):
+    running, _ = await behind_gateway()
+    events = sequence("chain")
+    await deliver(running, events)
+
+    await replayed(running, "read")
+
+    expected = recorded_graph("chain", "serial")
+    reads = [expected["runs"][e["run"]["runId"]] for e in events if e["job"]["name"] == "read"]
+    reads[0]["inputs"] += reads[-1]["inputs"]
+    assert marquez.tables.graph() == expected
