@@ -8,13 +8,22 @@ from pathlib import Path
 
 import click
 
-from benchmarks import backlog, kafka, large, peers, slow
+from benchmarks import backlog, datasets, kafka, large, lookup, peers, sending, slow
 from benchmarks.backends import Backends
 from benchmarks.bench import Bench
 from benchmarks.processes import machine_ticks
 from benchmarks.report import Scorecard
 
-PARTS = {"peers": peers, "large": large, "slow": slow, "kafka": kafka, "backlog": backlog}
+PARTS = {
+    "peers": peers,
+    "large": large,
+    "slow": slow,
+    "kafka": kafka,
+    "backlog": backlog,
+    "datasets": datasets,
+    "lookup": lookup,
+    "send": sending,
+}
 
 
 @click.command()

@@ -18,10 +18,11 @@ from benchmarks.processes import peak_mb, wait_for
 from benchmarks.report import table
 from gateway.buffer.opening import open_buffer
 from gateway.buffer.protocol import Record
-from gateway.config.root import Config
 from gateway.events.codec import decode
+from gateway.events.footprint import footprint_of
 from gateway.events.model import summarize
 from gateway.events.packing import pack
+from gateway.settings.root import Config
 
 _LIVE_EVENTS = 2000
 _RATE = 400
@@ -33,9 +34,11 @@ def preload(path: Path, targets: dict[str, Any], bodies: Iterator[bytes]) -> Non
     """Store events through the buffer's own interface, which is quicker than posting them."""
 
     def record(body: bytes) -> Record:
-        summary = summarize(decode(body))
+        event = decode(body)
         digest = hash(body).to_bytes(16, signed=True)
-        return Record(summary, pack(body), len(body), "spark", digest)
+        return Record(
+            summarize(event), pack(body), len(body), "spark", digest, None, footprint_of(event)
+        )
 
     async def append_all() -> None:
         config = Config.model_validate(subjects.gateway_config({"path": path}, targets))

@@ -12,10 +12,11 @@ from benchmarks import events, load, subjects
 from benchmarks.bench import Bench
 from benchmarks.processes import resident_mb
 from benchmarks.report import ratios, table
-from gateway.config.root import Config
-from gateway.delivery.pipeline import Pipeline
 from gateway.events.packing import pack, unpack
-from gateway.ingest.intake import Intake
+from gateway.ingest.cleaning import EventCleaner
+from gateway.settings.root import Config
+from gateway.targets.registry import make_adapter
+from gateway.transform.pipeline import Pipeline
 
 _LARGE_EVENTS = 5
 _SECONDS_APART = 3
@@ -71,9 +72,11 @@ def _post_each(server: subjects.Server, requests: list[bytes]) -> tuple[list[flo
 
 
 def _whole_way(config: Config, body: bytes) -> None:
-    packed = pack(Intake(config.ingest, config.redact).admit(body).body)
+    packed = pack(EventCleaner(config.ingest, config.redact).clean(body).body)
     for name, target in config.targets.items():
-        Pipeline(target, config.rewrite_for(name)).prepare(unpack(packed), "spark", 1, None)
+        Pipeline(target, config.rewrite_for(name), make_adapter).prepare(
+            unpack(packed), "spark", 1, None
+        )
 
 
 def _cpu_ms(config: Config, body: bytes) -> float:

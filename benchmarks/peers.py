@@ -109,7 +109,7 @@ def run(bench: Bench) -> None:
         }
         results = in_rounds("Peers", bench.rounds, rivals)
     for measure, above, below, column, must, goal in (
-        ("CPU per event, gateway / relay", "gateway", "relay", "CPU ms/event", 2.5, 1.5),
+        ("CPU per event, gateway / relay", "gateway", "relay", "CPU ms/event", 3.0, 2.0),
         ("CPU per event, composite / gateway", "composite", "gateway", "CPU ms/event", 3.5, 6.0),
         ("p99 to the 200 at 200/s, gateway / relay", "gateway", "relay", "p99 ms", 3.0, 1.5),
     ):

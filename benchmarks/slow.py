@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import time
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import uvloop
@@ -20,26 +21,33 @@ _COUNTED_SECONDS = 6
 
 
 def run(bench: Bench) -> None:
+    flood = bench.backlog // 10
+    # What is pending, the target's concurrency, and how many events can be under way at once.
+    cases = {
+        "200 unrelated jobs": (islice(events.stream(), 4000), 8, 8),
+        "200 unrelated jobs, concurrency 32": (islice(events.stream(), 10_000), 32, 32),
+        f"7 jobs behind {flood:,} events of another": (_behind_flood(flood, 7), 8, 8),
+        "one chain through 200 jobs": (islice(events.stream(shared_table=True), 4000), 8, 1),
+    }
     rows = []
-    for concurrency, flood in ((8, 0), (8, bench.backlog // 10), (32, bench.backlog // 10)):
-        rate = _rate(bench, concurrency, flood)
-        share = rate / (concurrency / _DELAY)
-        rows.append([concurrency, f"{flood:,}", rate, share])
-        measure = f"Share of {concurrency} / 50 ms, behind {flood:,} events of one job"
-        bench.scorecard.judge(measure, [share], 0.85, 0.95)
-    table("A backend that takes 50 ms", ["concurrency", "Flood", "events/s", "Share"], rows)
+    for name, (bodies, concurrency, at_once) in cases.items():
+        rate = _rate(bench, concurrency, bodies)
+        rows.append([name, rate, share := rate / (at_once / _DELAY)])
+        bench.scorecard.judge(f"Share of {at_once} / 50 ms: {name}", [share], 0.85, 0.95)
+    table("A backend that takes 50 ms", ["Pending", "events/s", "Share"], rows)
 
 
-def _rate(bench: Bench, concurrency: int, flood: int) -> float:
-    """Exactly `concurrency` jobs have events pending, counting the one that floods."""
-    port, path = free_port(), bench.directory / "slow"
-    target = {"type": "marquez", "url": f"http://127.0.0.1:{port}", "concurrency": concurrency}
-    targets = {"slow": target | {"retry": {"max_seconds": 0.5}}}
-    jobs = concurrency - bool(flood)
-    bodies = chain(
+def _behind_flood(flood: int, jobs: int) -> Iterator[bytes]:
+    return chain(
         islice(events.stream(1, "flood"), flood),
         islice(events.stream(jobs), jobs * _EVENTS_PER_JOB),
     )
+
+
+def _rate(bench: Bench, concurrency: int, bodies: Iterator[bytes]) -> float:
+    port, path = free_port(), bench.directory / "slow"
+    target = {"type": "marquez", "url": f"http://127.0.0.1:{port}", "concurrency": concurrency}
+    targets = {"slow": target | {"retry": {"max_seconds": 0.5}}}
     preload(path, targets, bodies)
     with subjects.gateway(bench.directory, targets, {"path": str(path)}):
         rate = uvloop.run(_serve_slowly(port))
