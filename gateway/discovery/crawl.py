@@ -187,9 +187,13 @@ async def _in_parallel(work: Callable[[_Item], Awaitable[None]], items: Iterable
         while waiting:
             await work(waiting.popleft())
 
+    # Not a TaskGroup: before Python 3.13, a worker's failure hides the caller's cancellation.
+    workers = [asyncio.create_task(work_through()) for _ in range(CONNECTIONS)]
     try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(CONNECTIONS):
-                workers.create_task(work_through())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        done, _ = await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+    for worker in done:
+        worker.result()
