@@ -62,7 +62,8 @@ class Reloader:
         previous, quiet_polls = self._seen, 0
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._asked.wait()
             if self._closing:
                 return
             current = {file: fingerprint(file) for file in self._seen}

@@ -63,7 +63,8 @@ class Store:
     async def wait_for_repair(self) -> None:
         """A small buffer is rebuilt before anyone minds. Raises `Unavailable` if this is not."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.connected.wait(), _REPAIR_WAIT_SECONDS)
+            async with asyncio.timeout(_REPAIR_WAIT_SECONDS):
+                await self.connected.wait()
         if not self.connected.is_set():
             raise Unavailable(self.damage)
 

@@ -135,7 +135,8 @@ class ReceiverMembership(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             while not await self._try_to_store(assigned, ends):
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(stopping.wait(), _RETRY_SECONDS)
+                    async with asyncio.timeout(_RETRY_SECONDS):
+                        await stopping.wait()
                     return
                 # Only a member can commit, so this tells whether the records are still ours.
                 if assigned is not self._assigned or not await self._commit():

@@ -64,7 +64,8 @@ class TopicReader:
                 log.error("failed on a topic", error=type(error).__name__, stack=stack)
                 self._report.failed("the gateway failed on this topic; see its log")
             with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), _RETRY_SECONDS)
+                async with asyncio.timeout(_RETRY_SECONDS):
+                    await stopping.wait()
 
     async def _start_new_group_at_the_end(self, numbers: list[int]) -> None:
         """Commit it, so that neither a restart nor a partition that is added later skips any."""

@@ -135,6 +135,20 @@ class TestRaces(OpensBuffers):
             await until(lambda: buffer.problem)
         await until(lambda: not buffer.queue("a").finished and not buffer.problem)
 
+    @pytest.mark.parametrize("turns", range(3))
+    async def test_a_cancellation_that_meets_the_end_of_a_repair_holds(self, reopen, turns):
+        buffer = await reopen()
+        buffer._store.connected.clear()
+        asking = asyncio.create_task(buffer.admin.status())
+        for _ in range(3):
+            await asyncio.sleep(0)
+        buffer._store.connected.set()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        assert asking.cancel()
+        await asyncio.wait([asking])
+        assert asking.cancelled()
+
     async def test_appends_that_meet_a_close_are_stored_or_refused(self, reopen):
         closing = await reopen()
         early = [asyncio.create_task(closing.append([record(number=n)])) for n in range(3)]
