@@ -13,11 +13,11 @@ from gateway import __version__
 from gateway.admin import messages
 from gateway.admin.rendering import render_stored
 from gateway.admin.replies import parameters, reply, reply_lines
-from gateway.admin.runtime import Runtime
+from gateway.admin.runtime import Runtime, with_live_waits
 from gateway.admin.samples import INTERVAL_SECONDS, Sampler
 from gateway.admin.status import RefusedRequest, TargetStatus, summarize_buffer, without_secrets
-from gateway.admin.waiting import first_wait, with_waits
-from gateway.buffer.admin import DeadLetterQuery, EventQuery, NotFound, StoredEvent
+from gateway.admin.waiting import first_wait
+from gateway.buffer.admin import DeadLetterQuery, EventQuery, NotFound
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.model import EventSelector
 from gateway.delivery.health import Health
@@ -120,16 +120,12 @@ class Api:
     async def _search(self, request: web.Request) -> web.Response:
         query, page = parameters(request, EventQuery), parameters(request, _Page)
         events = await self._datasets.search(query, parameters(request, EventSelector), page.limit)
-        return reply(messages.Events(await self._with_waits(events) if page.waits else events))
-
-    async def _with_waits(self, events: list[StoredEvent]) -> list[StoredEvent]:
-        runtime = self._runtime
-        orderings = {name: runtime.pipeline(name).order for name in runtime.config.targets}
-        return await with_waits(events, runtime.buffer_admin, orderings.get)
+        if page.waits:
+            events = await with_live_waits(events, self._runtime)
+        return reply(messages.Events(events))
 
     async def _event(self, request: web.Request) -> web.Response:
         event, body = await self._runtime.buffer_admin.event(request.match_info["id"])
-        [event] = await self._with_waits([event])
         return reply(messages.OpenedEvent(event, body.decode()))
 
     async def _rendering(self, request: web.Request) -> web.Response:

@@ -4,8 +4,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from gateway.admin.replies import reply
-from gateway.admin.runtime import Runtime
-from gateway.admin.waiting import with_waits
+from gateway.admin.runtime import Runtime, with_live_waits
 from gateway.targets.base import Answer
 
 
@@ -42,8 +41,7 @@ class ConsoleApi:
         """What can change about an event, and what fails at each target at the same moment."""
         runtime = self._runtime
         event, _ = await runtime.buffer_admin.event(request.match_info["id"])
-        orderings = {name: runtime.pipeline(name).order for name in runtime.config.targets}
-        [event] = await with_waits([event], runtime.buffer_admin, orderings.get)
+        [event] = await with_live_waits([event], runtime)
         failures = {
             name: _Failures(health.unavailable, health.held_for, health.failing_jobs)
             for name, health in runtime.health().items()

@@ -4,7 +4,8 @@ from typing import Protocol
 
 from prometheus_client import CollectorRegistry
 
-from gateway.buffer.admin import BufferAdmin
+from gateway.admin.waiting import with_waits
+from gateway.buffer.admin import BufferAdmin, StoredEvent
 from gateway.delivery.health import Health
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import ReceiverStatus
@@ -48,3 +49,8 @@ class Runtime(Protocol):
         """Return what a target in `config` remembers under the key. Raises `Unavailable`."""
 
     async def render_metrics(self) -> bytes: ...
+
+
+async def with_live_waits(events: list[StoredEvent], runtime: Runtime) -> list[StoredEvent]:
+    orderings = {name: runtime.pipeline(name).order for name in runtime.config.targets}
+    return await with_waits(events, runtime.buffer_admin, orderings.get)
