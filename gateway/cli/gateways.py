@@ -16,7 +16,7 @@ from gateway.cli import options, output
 from gateway.cli.client import AdminClient, NotListening
 from gateway.cli.errors import BadConfig, Failure
 from gateway.cli.running import asynchronous
-from gateway.cli.settings import listener_url, load_config, no_such_target
+from gateway.cli.settings import admin_token, listener_url, load_config, no_such_target
 from gateway.cli.text import one_line
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ async def _configured(
 ) -> Gateways:
     url = listener_url(config.admin.host, config.admin.port)
     try:
-        return await _named(session, (url,), token or _token_of(config))
+        return await _named(session, (url,), token or admin_token(config))
     except NotListening as failure:
         if not reads_only:
             raise Failure(f"{failure.message}; this command needs a running gateway") from failure
@@ -188,16 +188,12 @@ def _config_for(directory: Path) -> "Config":
     return Config(buffer=SqliteSettings(path=directory))
 
 
-def _token_of(config: "Config") -> str | None:
-    return config.admin.token.get_secret_value() if config.admin.token else None
-
-
 def _token_in(path: Path | None) -> str | None:
     """--url is the way in while the config file is broken, so that must not stop the command."""
     if path is None:
         return None
     try:
-        return _token_of(load_config(path).config)
+        return admin_token(load_config(path).config)
     except BadConfig:
         output.note(f"{path} does not load (`check` says why), so no token is taken from it.")
         return None
@@ -210,14 +206,7 @@ _url_option = click.option(
     multiple=True,
     help="The admin port's URL, instead of the config's. Repeat it for each replica.",
 )
-_token_option = click.option(
-    "--token",
-    type=options.credential,
-    metavar="TOKEN",
-    envvar="LINEAGE_GATEWAY_ADMIN__TOKEN",
-    show_envvar=True,
-    help="The admin token, instead of the config's.",
-)
+_token_option = options.token_option("The admin token, instead of the config's.")
 _buffer_option = click.option(
     "--buffer",
     type=click.Path(exists=True, file_okay=False, path_type=Path),

@@ -14,6 +14,7 @@ import tenacity
 from gateway.cli import output
 from gateway.cli.client import describe
 from gateway.cli.errors import BadConfig, Failure
+from gateway.cli.retrying import MAY_PASS, patience_seconds
 from gateway.cli.text import one_line, shorten
 from gateway.events.model import TARGETS_HEADER
 
@@ -21,11 +22,7 @@ _ROUTE = "/api/v1/lineage"
 _BATCH = "/batch"
 _MOST_BATCH_EVENTS = 512
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
-_PATIENCE_SECONDS = 60
-# A URL that has never answered is more likely wrong than briefly down.
-_FIRST_PATIENCE_SECONDS = 3
 _ABOUT_THE_EVENT = frozenset({400, 403, 409, 413, 415, 422})
-_MAY_PASS = frozenset({408, 429, 500, 502, 503, 504})
 _END_OF_CERTIFICATE = "-----END CERTIFICATE-----"
 # aiohttp wants a body above this size as a stream.
 _LARGE_BODY = 2**20
@@ -139,7 +136,7 @@ class IngestClient:
         return answer
 
     def _is_out_of_patience(self, state: tenacity.RetryCallState) -> bool:
-        usual = _PATIENCE_SECONDS if self._was_reached else _FIRST_PATIENCE_SECONDS
+        usual = patience_seconds(self._was_reached)
         limit = usual if self.retry_seconds is None else self.retry_seconds
         error = state.outcome.exception() if state.outcome else None
         is_held_back = isinstance(error, _NotNow) and error.is_held_back
@@ -161,7 +158,7 @@ class IngestClient:
         if status in _ABOUT_THE_EVENT:
             # No other event would fare better.
             raise Failure(said) if TARGETS_HEADER in said else _Refused(said)
-        if status in _MAY_PASS:
+        if status in MAY_PASS:
             raise _NotNow(said, is_held_back=status in (429, 503))
         if status in (404, 405) and url != self.url:
             raise _NoBatchRoute

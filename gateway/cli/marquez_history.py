@@ -20,6 +20,7 @@ from gateway.cli import output
 from gateway.cli.client import describe
 from gateway.cli.documents import InputEvent
 from gateway.cli.errors import Failure
+from gateway.cli.retrying import MAY_PASS, patience_seconds
 from gateway.cli.text import one_line, shorten
 from gateway.events.codec import decode, encode
 from gateway.events.model import SIDES, Event
@@ -33,8 +34,6 @@ _ROUTE = "/api/v1/events/lineage"
 # Marquez counts all later events for each page, which makes small pages slow.
 _PAGE_EVENTS = 1000
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=600)
-_MAY_PASS = frozenset({408, 429, 500, 502, 503, 504})
-_PATIENCE_SECONDS, _FIRST_PATIENCE_SECONDS = 60, 3
 _STAGES = {"START": 0, "COMPLETE": 2, "FAIL": 2, "ABORT": 2}
 _MODELLED_FACETS = frozenset(
     {"nominalTime", "parent", "documentation", "sourceCodeLocation", "sql", "jobType"}
@@ -88,7 +87,7 @@ class MarquezHistory:
     async def _list(self, since: datetime, before: datetime, limit: int) -> list[ListedEvent]:
         query = {"after": since.isoformat(), "before": before.isoformat()}
         query |= {"sortDirection": "asc", "limit": str(limit)}
-        patience = _PATIENCE_SECONDS if self._was_reached else _FIRST_PATIENCE_SECONDS
+        patience = patience_seconds(self._was_reached)
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(_NotNow),
             wait=tenacity.wait_exponential(multiplier=0.25, max=5),
@@ -130,7 +129,7 @@ class MarquezHistory:
         text = answer.decode(errors="replace").strip()
         text = text.replace(self.key, "***") if self.key else text
         said = one_line(f"{status}: {shorten(text, 200)}").removesuffix(": ")
-        if status in _MAY_PASS:
+        if status in MAY_PASS:
             raise _NotNow(said)
         advice = "; give its key with --marquez-key" if status in (401, 403) else ""
         raise Failure(f"{self.url}{_ROUTE} answered {said}{advice}")

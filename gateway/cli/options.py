@@ -12,6 +12,8 @@ from gateway.cli.times import moment
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
 
 def url(value: str) -> str:
     whole = (value if "://" in value else f"http://{value}").rstrip("/")
@@ -86,3 +88,14 @@ files_argument = click.argument(
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
     metavar="FILE...",
 )
+
+
+def token_option(description: str) -> Decorator:
+    return click.option(
+        "--token",
+        type=credential,
+        metavar="TOKEN",
+        envvar="LINEAGE_GATEWAY_ADMIN__TOKEN",
+        show_envvar=True,
+        help=description,
+    )

@@ -17,14 +17,12 @@ from gateway.cli.documents import InputEvent, Unreadable
 from gateway.cli.errors import Failure
 from gateway.cli.ingest_client import IngestClient, client_tls, event_url
 from gateway.cli.read_ahead import Document
-from gateway.cli.settings import listener_url, load_config
+from gateway.cli.settings import admin_token, listener_url, load_config
 from gateway.cli.text import counted, one_line
 from gateway.events.model import REPLAY_HEADER, TARGETS_HEADER
 
 if TYPE_CHECKING:
     from gateway.settings.root import Config
-
-_PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 destination_options = options.combined(
     click.option(
@@ -56,19 +54,12 @@ destination_options = options.combined(
         type=options.url,
         help="For --target: the same gateway's admin port, instead of the config's.",
     ),
+    options.token_option("For --target: the admin token, instead of the config's."),
+    click.option("--ca-file", type=options.PEM_FILE, help="The authorities to trust, for https."),
     click.option(
-        "--token",
-        type=options.credential,
-        metavar="TOKEN",
-        envvar="LINEAGE_GATEWAY_ADMIN__TOKEN",
-        show_envvar=True,
-        help="For --target: the admin token, instead of the config's.",
+        "--cert-file", type=options.PEM_FILE, help="A client certificate, if the gateway wants one."
     ),
-    click.option("--ca-file", type=_PEM_FILE, help="The authorities to trust, for https."),
-    click.option(
-        "--cert-file", type=_PEM_FILE, help="A client certificate, if the gateway wants one."
-    ),
-    click.option("--key-file", type=_PEM_FILE, help="That certificate's key."),
+    click.option("--key-file", type=options.PEM_FILE, help="That certificate's key."),
 )
 
 
@@ -119,7 +110,7 @@ class Destination:
         if self.admin_url and (self.token or not self.config_path):
             return AdminClient(session, self.admin_url, self.token)
         admin = self._config.admin
-        token = self.token or (admin.token.get_secret_value() if admin.token else None)
+        token = self.token or admin_token(self._config)
         return AdminClient(session, self.admin_url or listener_url(admin.host, admin.port), token)
 
     @cached_property

@@ -31,6 +31,10 @@ def listener_url(host: str, port: int, scheme: str = "http") -> str:
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
+def admin_token(config: "Config") -> str | None:
+    return config.admin.token.get_secret_value() if config.admin.token else None
+
+
 def no_such_target(name: str, known: Iterable[str]) -> str:
     return one_line(f"there is no target {name!r}; the targets are: {', '.join(known) or 'none'}")
 

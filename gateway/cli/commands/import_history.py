@@ -76,7 +76,7 @@ def _time_as_typed(value: str) -> str:
 )
 @click.option(
     "--marquez-ca-file",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=options.PEM_FILE,
     help="The authorities to trust for Marquez, for https.",
 )
 @click.option(
