@@ -10,6 +10,7 @@ from gateway.cli.text import one_line
 # Imported late: with --url and --token a command needs no config, and pydantic is slow to load.
 if TYPE_CHECKING:
     from gateway.discovery.learning import Learner
+    from gateway.discovery.manager import Rewrites
     from gateway.settings.loading import Loaded
     from gateway.settings.root import Config
     from gateway.transform.pipeline import Pipeline
@@ -40,7 +41,10 @@ def no_such_target(name: str, known: Iterable[str]) -> str:
 
 
 def pipelines_of(
-    config: "Config", names: Iterable[str], learner: "Learner | None" = None
+    config: "Config",
+    names: Iterable[str],
+    learner: "Learner | None" = None,
+    rewrites: "Rewrites | None" = None,
 ) -> dict[str, "Pipeline"]:
     """Build targets' pipelines as the gateway would, with what it has discovered and learned."""
     from gateway.discovery.learning import stored_learner
@@ -51,5 +55,5 @@ def pipelines_of(
     for name in names:
         if name not in config.targets:
             raise BadConfig(no_such_target(name, config.targets))
-    rewrites, learner = plan_rewrites(config), learner or stored_learner(config)
+    rewrites, learner = rewrites or plan_rewrites(config), learner or stored_learner(config)
     return {name: pipeline_for(name, config, rewrites, learner) for name in names}

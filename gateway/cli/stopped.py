@@ -28,7 +28,7 @@ from gateway.datasets.model import (
     FootprintOutcomes,
     Knowledge,
 )
-from gateway.discovery.manager import plan_rewrites
+from gateway.discovery.manager import Rewrites, plan_rewrites
 from gateway.events.relations import Ordering
 from gateway.settings.root import Config
 from gateway.transform.pipeline import Pipeline
@@ -53,14 +53,20 @@ class StoppedBuffer:
         self._index = DatasetIndex(inspector, lambda: self._pipelines)
 
     @cached_property
-    def _pipelines(self) -> dict[str, Pipeline]:
-        config = self._config
-        if config is None and self._names_from:
+    def _naming_config(self) -> Config | None:
+        if self._config is None and self._names_from:
             # What was discovered and learned lies beside the buffer that is being read.
-            config = load_config(self._names_from).config.model_copy(
-                update={"buffer": self._buffer}
-            )
-        return pipelines_of(config, ()) if config else {}
+            return load_config(self._names_from).config.model_copy(update={"buffer": self._buffer})
+        return self._config
+
+    @cached_property
+    def _rewrites(self) -> Rewrites:
+        return plan_rewrites(self._naming_config) if self._naming_config else Rewrites()
+
+    @cached_property
+    def _pipelines(self) -> dict[str, Pipeline]:
+        config = self._naming_config
+        return pipelines_of(config, (), rewrites=self._rewrites) if config else {}
 
     def _require_targets(self) -> None:
         if self._config is None and self._names_from is None:
@@ -100,7 +106,7 @@ class StoppedBuffer:
                 targets[name] = replace(
                     target, waiting=await first_wait(self._inspector, name, ordering)
                 )
-        indexes = [replace(each, holding=False) for each in plan_rewrites(self._config).summaries()]
+        indexes = [replace(each, holding=False) for each in self._rewrites.summaries()]
         return replace(status, targets=targets, discovery=indexes)
 
 

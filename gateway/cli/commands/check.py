@@ -71,7 +71,8 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     # Not an error, since the config may be meant for another machine.
     if config.buffer.type == "kafka" and find_spec("aiokafka") is None:
         warnings.append("buffer.type is kafka: `serve` needs the `kafka` extra, which is missing")
-    pipelines = pipelines_of(config, config.targets)
+    rewrites = plan_rewrites(config)
+    pipelines = pipelines_of(config, config.targets, rewrites=rewrites)
     targets = {name: _summarize(config, name, pipeline) for name, pipeline in pipelines.items()}
     indexes: list[IndexSummary] = []
     if probing:
@@ -79,7 +80,7 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
             findings = await asyncio.gather(
                 *(probe(config.targets[name], pipelines[name].adapter) for name in targets)
             )
-            indexes = [await each.probe() for each in plan_rewrites(config).discoveries]
+            indexes = [await each.probe() for each in rewrites.discoveries]
         for name, finding in zip(pipelines, findings, strict=True):
             targets[name] = structs.replace(targets[name], probe=finding)
     summaries = (summarize_receiver(*each, probing) for each in config.receivers.items())
