@@ -24,6 +24,11 @@ def is_named(value: Any) -> bool:
     return type(value) is dict and type(value.get("namespace")) is type(value.get("name")) is str
 
 
+def is_object_name(name: str) -> bool:
+    """Tell whether it is catalog.schema.object. A slash rules out paths that have two dots."""
+    return name.count(".") == 2 and "/" not in name and "" not in name.split(".")
+
+
 def datasets_by_side(event: Event) -> list[tuple[str, Dataset]]:
     """Return each of the event's own datasets after its key: inputs, outputs or dataset."""
     return [

@@ -7,9 +7,9 @@ also after a crash halfway through the copies.
 """
 
 from collections.abc import Iterator
-from datetime import datetime
 from math import inf
 
+from gateway.events.event_time import epoch_seconds
 from gateway.events.relations import Relations
 
 _ANY, _ALL = "any event", "an event that is related to all"
@@ -28,7 +28,7 @@ class Overtaking:
         self._chosen: set[Key] = set()
 
     def add_history(self, relations: Relations, event_time: str, place: float) -> None:
-        said_at = _seconds(event_time, -inf)
+        said_at = epoch_seconds(event_time, -inf)
         for key in _own(relations):
             newest, last = self._history.get(key, (-inf, -inf))
             self._history[key] = max(newest, said_at), max(last, place)
@@ -46,7 +46,7 @@ class Overtaking:
         self, relations: Relations, event_time: str, accepted_at: float, copied_at: float | None
     ) -> bool:
         """Is shown the live events in order, and returns whether one must be sent again."""
-        said_at = _seconds(event_time, inf)
+        said_at = epoch_seconds(event_time, inf)
         # Within one instant an original may have come first, but copies were written in order.
         place = (accepted_at, 0) if copied_at is None else (copied_at, 2)
         for key in _related(relations):
@@ -79,10 +79,3 @@ def _related(relations: Relations) -> Iterator[Key]:
     yield _ANY if relations.to_all else _ALL
     yield from ((key, True) for key in (*relations.exclusive, *relations.shared))
     yield from ((key, False) for key in relations.exclusive)
-
-
-def _seconds(event_time: str, unknown: float) -> float:
-    try:
-        return datetime.fromisoformat(event_time.upper()).timestamp()
-    except (ValueError, OverflowError):
-        return unknown

@@ -79,7 +79,7 @@ class SentNames:
         self.wants_resolved = metalake is not None or target.omits_unresolved
         """Whether it is a fault if a dataset has no Gravitino name."""
         globs = target.job_names_from_output
-        self._is_named_from_output = glob_matcher(globs) if globs else lambda _: False
+        self._is_named_from_output = glob_matcher(globs)
         self._omits_unresolved = target.omits_unresolved
         self._carries = target.carry_datasets
         self._filter = EventFilter(target.filter) if target.filter.model_fields_set else None

@@ -1,13 +1,12 @@
 """Gravitino's lineage endpoint."""
 
-import re
 from collections import Counter
 from typing import Any
 
 from gateway.config.rewrite import Rewrite
 from gateway.events.datasets import rename_datasets
 from gateway.events.facets import facet, facets_of, map_datasets, text, with_facet, without_facet
-from gateway.events.identifiers import identifier_of
+from gateway.events.identifiers import identifier_of, is_object_name
 from gateway.events.jobs import rename_jobs
 from gateway.events.model import Dataset, Event, datasets
 from gateway.events.sent_name import SentName
@@ -23,8 +22,6 @@ from gateway.targets.reasons import Edit
 # The resource produces only the first, and a filter in newer servers insists on the second.
 _ACCEPT = "application/json, application/vnd.gravitino.v1+json"
 _FACETS = FacetRules(parses_all=True)
-# A slash rules out paths that happen to have two dots.
-_OBJECT_NAME = re.compile(r"[^./]+\.[^./]+\.[^./]+")
 _DATASET_TYPES = frozenset({"TABLE", "VIEW", "FILE", "FILESET", "MODEL", "MODEL_VERSION", "TOPIC"})
 
 
@@ -87,7 +84,7 @@ class GravitinoAdapter(HttpAdapter):
 
 
 def _is_object(metalake: str, namespace: str, name: str) -> bool:
-    return namespace == metalake and _OBJECT_NAME.fullmatch(name) is not None
+    return namespace == metalake and is_object_name(name)
 
 
 def _only_objects(event: Event, edits: Counter[str]) -> Event:

@@ -2,9 +2,9 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
-from datetime import datetime
 from math import inf, nextafter
 
+from gateway.events.event_time import epoch_seconds
 from gateway.events.identifiers import Identifier
 from gateway.transform.rewrite.learned import Claim, Claims, Evidence
 from gateway.transform.rewrite.learned_statements import Statement, TableAt, TableGone
@@ -51,7 +51,7 @@ class ClaimKeeper:
 
     def apply(self, changes: Iterable[Change], event_time: str, now: float) -> None:
         """An event that is late or sent again does not undo what a newer one said."""
-        said_at = min(now, _seconds(event_time))
+        said_at = min(now, epoch_seconds(event_time, inf))
         for path, evidence in changes:
             last = self.claims.histories.get(path, (Claim(-inf, -inf, None),))[-1]
             if said_at >= last.event_time:
@@ -120,10 +120,3 @@ def _replaces(new: Evidence, old: Evidence) -> bool:
     if new.catalog != old.catalog:
         return bool(new.catalog)
     return new.link != old.link or new.layer not in ("", old.layer)
-
-
-def _seconds(event_time: str) -> float:
-    try:
-        return datetime.fromisoformat(event_time).timestamp()
-    except (ValueError, OverflowError):
-        return inf

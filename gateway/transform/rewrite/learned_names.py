@@ -4,16 +4,14 @@ from collections.abc import Callable
 
 import msgspec
 
-from gateway.events.identifiers import Identifier, identifier_of
+from gateway.events.identifiers import identifier_of
 from gateway.events.memo import Memo
 from gateway.events.model import Dataset
-from gateway.events.paths import path_uri
 from gateway.transform.rewrite.decision import Decision, Rule
 from gateway.transform.rewrite.learned import ClaimChoice
 from gateway.transform.rewrite.learned_statements import change_of
+from gateway.transform.rewrite.references import uris
 from gateway.transform.rewrite.table_hints import hints_of
-
-_uris: Memo[Identifier, str | None] = Memo(lambda identifier: path_uri(*identifier))
 
 
 class LearnedNames:
@@ -27,7 +25,7 @@ class LearnedNames:
         in_fileset = decision.rule is Rule.DISCOVERED
         if not (in_fileset or decision.rule is Rule.PATH) or hints_of(dataset).links:
             return decision
-        uri = _uris[identifier_of(dataset)]
+        uri = uris[identifier_of(dataset)]
         found = claims.find(uri, change_of(dataset) == "DROP") if uri else None
         if found is None:
             return decision

@@ -10,7 +10,7 @@ from gateway.events.memo import Memo
 from gateway.events.paths import path_uri
 from gateway.transform.rewrite.prefixes import PrefixTree
 
-_uris: Memo[Identifier, str | None] = Memo(lambda identifier: path_uri(*identifier))
+uris: Memo[Identifier, str | None] = Memo(lambda identifier: path_uri(*identifier))
 
 
 class References:
@@ -35,7 +35,7 @@ class References:
     def rename(self, namespace: str, name: str) -> Identifier | None:
         if (namespace, name) in self._own:
             return self._own[namespace, name]
-        uri = _uris[namespace, name]
+        uri = uris[namespace, name]
         if uri and (found := self._paths().nearest(uri)) and self._own[found[0]] != found[0]:
             return self._own[found[0]]
         return self._alone(namespace, name)
@@ -44,6 +44,6 @@ class References:
         if self._containers is None:
             self._containers = PrefixTree()
             for old in sorted(self._own, key=self._tables.__contains__):
-                if uri := _uris[old]:
+                if uri := uris[old]:
                     self._containers.put(uri, old)
         return self._containers

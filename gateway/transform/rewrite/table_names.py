@@ -50,11 +50,6 @@ def is_engine(producer: object) -> bool:
     return type(producer) is str and _ENGINE.search(producer) is not None
 
 
-def is_object_name(name: str) -> bool:
-    """A slash rules out paths that happen to have two dots."""
-    return name.count(".") == 2 and "/" not in name and "" not in name.split(".")
-
-
 def read_table(server: ServerName, name: str, *, from_engine: bool) -> TableName:
     kind = server.kind
     if kind == "kafka":

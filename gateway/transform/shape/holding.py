@@ -55,7 +55,7 @@ class Holder:
         self._skip_runs = shaping.skip_runs
         self._seconds = shaping.throttle.runs_seconds
         globs = shaping.job_names_from_output
-        self._is_named_from_output = glob_matcher(globs) if globs else lambda _: False
+        self._is_named_from_output = glob_matcher(globs)
         self._metalake = metalake
         self._carries = shaping.carry_datasets
         self._sends_starts = any(map(shaping.filter.lets_through, ("START", "RUNNING")))

@@ -12,7 +12,7 @@ from gateway.config.shaping import Shaping
 from gateway.events.datasets import Rename, rename_datasets
 from gateway.events.facets import map_datasets
 from gateway.events.globs import glob_matcher
-from gateway.events.identifiers import Identifier, identifier_of
+from gateway.events.identifiers import Identifier, identifier_of, is_object_name
 from gateway.events.jobs import rename_jobs
 from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets, kind_of
@@ -25,7 +25,6 @@ from gateway.transform.rewrite.partitions import trim_partitions
 from gateway.transform.rewrite.parts import as_part
 from gateway.transform.rewrite.references import References
 from gateway.transform.rewrite.rewriter import Rewriter
-from gateway.transform.rewrite.table_names import is_object_name
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
 from gateway.transform.shape.rename_rules import Renamer
 

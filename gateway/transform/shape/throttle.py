@@ -4,10 +4,10 @@ Datasets are compared as the target would get them, so new partitions that are t
 """
 
 from collections import Counter
-from datetime import datetime
 from hashlib import blake2b
 
 from gateway.events.codec import encode
+from gateway.events.event_time import epoch_seconds
 from gateway.events.facets import facet
 from gateway.events.identifiers import datasets_by_side
 from gateway.events.model import SIDES, Dataset, Event
@@ -83,7 +83,4 @@ def _digest(content: bytes) -> bytes:
 
 
 def time_of(event: Event) -> float | None:
-    try:
-        return datetime.fromisoformat(event["eventTime"].upper()).timestamp()
-    except (ValueError, OverflowError):
-        return None
+    return epoch_seconds(event["eventTime"], None)

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
+from gateway.events.identifiers import is_object_name
 from gateway.events.model import datasets
-from gateway.transform.rewrite.table_names import is_object_name
 from tests.support.events import ROOT, corpus, more_events, run_event
 from tests.targets.adapting import adapted
 from tests.transform.rewrite.naming import catalog, known, rewriter
