@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any
 
-from gateway.events.facets import Facet, facet, objects
+from gateway.events.facets import Facet, facet, objects, with_facet, without_key
 from gateway.events.model import SIDES, Dataset, Event, datasets
 
 Identifier = tuple[str, str]
@@ -41,6 +41,17 @@ def datasets_by_side(event: Event) -> list[tuple[str, Dataset]]:
 
 def symlinks_of(dataset: Dataset) -> set[Identifier]:
     return _identifiers(objects((facet(dataset, "symlinks") or {}).get("identifiers")))
+
+
+def previous_identifier(dataset: Dataset) -> Identifier | None:
+    """Return its name before a rename."""
+    previous = (facet(dataset, "lifecycleStateChange") or {}).get("previousIdentifier", {})
+    return identifier_of(previous) if is_named(previous) else None
+
+
+def without_previous_identifier(dataset: Dataset) -> Dataset:
+    change = without_key(dataset["facets"]["lifecycleStateChange"], "previousIdentifier")
+    return with_facet(dataset, "lifecycleStateChange", change)
 
 
 def references_in_dataset(dataset: Dataset) -> set[Identifier]:

@@ -88,9 +88,9 @@ class DatasetNames:
             sent = identifier if name.as_sent else name.wanted
             yield sent, name.wanted[0], dataset_urn(*name.wanted, self._env)
 
-    def is_part(self, dataset: Dataset) -> bool:
+    def is_part(self, identifier: Identifier) -> bool:
         """Whether the dataset is only one partition or shard of what its URN names."""
-        return self._names[identifier_of(dataset)].is_part
+        return self._names[identifier].is_part
 
     def rename_all(self, event: Event) -> Event:
         """Give every dataset and reference its URN's platform and name."""

@@ -1,7 +1,12 @@
 """Whether DataHub shows an entity. Only a table's own creation undoes its deletion."""
 
 from gateway.events.facets import facet, text, without_facet
-from gateway.events.identifiers import Identifier, identifier_of
+from gateway.events.identifiers import (
+    Identifier,
+    identifier_of,
+    previous_identifier,
+    without_previous_identifier,
+)
 from gateway.events.model import Dataset, Event, kind_of
 from gateway.targets.datahub.datasets import DatasetNames
 from gateway.targets.datahub.proposals import Proposal, create, upsert
@@ -33,10 +38,15 @@ def without_partial_drops(event: Event, names: DatasetNames) -> Event:
         return event
     staying = {names.name_of(each) for each in own if not is_dropped(each)}
 
-    def is_partial(each: Dataset) -> bool:
-        return names.is_part(each) or (is_dropped(each) and names.name_of(each) in staying)
+    def of_the_whole(each: Dataset) -> Dataset:
+        if names.is_part(identifier_of(each)) or (
+            is_dropped(each) and names.name_of(each) in staying
+        ):
+            return without_facet(each, _FACET)
+        previous = previous_identifier(each)
+        return without_previous_identifier(each) if previous and names.is_part(previous) else each
 
-    own = [without_facet(it, _FACET) if _change(it) and is_partial(it) else it for it in own]
+    own = [of_the_whole(each) if _change(each) else each for each in own]
     return event | ({"dataset": own[0]} if kind_of(event) == "dataset" else {"outputs": own})
 
 
@@ -52,9 +62,9 @@ def existence(event: Event) -> dict[Identifier, bool]:
     still_written = set(map(identifier_of, written(event)))
     for dataset in written(event):
         if _change(dataset) == "RENAME":
-            previous = dataset["facets"][_FACET].get("previousIdentifier")
-            if previous and identifier_of(previous) not in still_written:
-                found[identifier_of(previous)] = False
+            previous = previous_identifier(dataset)
+            if previous and previous not in still_written:
+                found[previous] = False
     return found
 
 

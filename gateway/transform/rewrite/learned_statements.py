@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gateway.events.codec import decode, encode
 from gateway.events.facets import facet, objects, text
-from gateway.events.identifiers import Identifier, identifier_of, is_named
+from gateway.events.identifiers import Identifier, identifier_of, is_named, previous_identifier
 from gateway.events.model import Dataset, datasets
 from gateway.events.paths import path_uri, split_root
 from gateway.transform.rewrite.learned import LONGEST_PATH, Evidence
@@ -68,10 +68,9 @@ def _of_dataset(dataset: Dataset, producer: str) -> list[Statement]:
         link = evidence.link if evidence else None
         return [TableGone(path, link if path else identifier_of(dataset))]
     found: list[Statement] = []
-    previous = (facet(dataset, "lifecycleStateChange") or {}).get("previousIdentifier", {})
-    if change == "RENAME" and is_named(previous):
-        old_path = _path_of(identifier_of(previous))
-        found.append(TableGone(old_path, None if old_path else identifier_of(previous)))
+    if change == "RENAME" and (previous := previous_identifier(dataset)):
+        old_path = _path_of(previous)
+        found.append(TableGone(old_path, None if old_path else previous))
     if path and evidence:
         found.append(TableAt(path, evidence))
     return found

@@ -35,10 +35,21 @@ class References:
     def rename(self, namespace: str, name: str) -> Identifier | None:
         if (namespace, name) in self._own:
             return self._own[namespace, name]
-        uri = uris[namespace, name]
-        if uri and (found := self._paths().nearest(uri)) and self._own[found[0]] != found[0]:
+        if found := self._renamed_around((namespace, name)):
             return self._own[found[0]]
         return self._alone(namespace, name)
+
+    def is_part(self, old: Identifier) -> bool:
+        """Tell whether it gets the name of one of the event's datasets for lying below it."""
+        found = None if old in self._own else self._renamed_around(old)
+        return bool(found and found[1].strip("/"))
+
+    def is_table(self, old: Identifier) -> bool:
+        return old in self._tables
+
+    def _renamed_around(self, old: Identifier) -> tuple[Identifier, str] | None:
+        found = self._paths().nearest(uri) if (uri := uris[old]) else None
+        return found if found and self._own[found[0]] != found[0] else None
 
     def _paths(self) -> PrefixTree[Identifier]:
         if self._containers is None:

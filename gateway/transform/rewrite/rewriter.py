@@ -22,7 +22,7 @@ from gateway.transform.rewrite.edits import DatasetEdit
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
 from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce
 from gateway.transform.rewrite.learned_names import LearnedNames
-from gateway.transform.rewrite.parts import as_part
+from gateway.transform.rewrite.parts import as_part, without_previous_part
 from gateway.transform.rewrite.references import References
 from gateway.transform.rewrite.rules import Rules
 from gateway.transform.rewrite.short_names import ShortNames
@@ -94,12 +94,20 @@ class Rewriter:
             is_out = decision.rule is Rule.BOOKKEEPING or (omits and omits(decision.identifier))
             return None if is_out else decision.identifier
 
-        def alone(namespace: str, name: str) -> Identifier | None:
+        def decide_alone(namespace: str, name: str) -> Decision:
             decision = self._decisions[namespace, name, NO_HINTS, from_engine]
             if claims:
                 reference = {"namespace": namespace, "name": name}
                 decision = self._learned.improve(decision, reference, claims)
-            return outcome(decision)
+            return decision
+
+        def alone(namespace: str, name: str) -> Identifier | None:
+            return outcome(decide_alone(namespace, name))
+
+        def is_part(old: Identifier) -> bool:
+            if references.is_table(old):
+                return False
+            return references.is_part(old) or decide_alone(*old).is_part
 
         def unlisted(namespace: str, name: str) -> Identifier | None:
             position = short_names.position_of(namespace, name)
@@ -122,6 +130,7 @@ class Rewriter:
         def rename(namespace: str, name: str) -> Identifier | None:
             return (alone if namespace == metalake else references.rename)(namespace, name)
 
+        own = [without_previous_part(each, is_part, edits) for each in own]
         event, changes = rename_datasets(with_datasets(event, own), rename, names)
         if rewritten := changes.renamed or int(bool(changes.references and not changes.removed)):
             edits[DatasetEdit.REWRITTEN] += rewritten

@@ -22,7 +22,7 @@ from gateway.transform.rewrite.decision import Decision, Rule, Suggestion
 from gateway.transform.rewrite.edits import DatasetEdit, count_changes
 from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce
 from gateway.transform.rewrite.partitions import trim_partitions
-from gateway.transform.rewrite.parts import as_part
+from gateway.transform.rewrite.parts import as_part, without_previous_part
 from gateway.transform.rewrite.references import References
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
@@ -68,6 +68,7 @@ class _Step:
         for old in map(identifier_of, datasets(event)):
             references.note(old, new := self._new_names[old])
             names.append(new)
+        event = map_datasets(event, lambda d: without_previous_part(d, references.is_part, edits))
         event, changes = rename_datasets(event, references.rename, names)
         count_changes(changes, self._edit, edits)
         return event
@@ -78,9 +79,13 @@ class _Trim(_Step):
         super().__init__("trim_partitions", DatasetEdit.TRIMMED, trim_partitions)
 
     def apply(self, event: Event, edits: Counter[str]) -> Event:
+        def is_trimmed(old: Identifier) -> bool:
+            return self.rename(*old) != old
+
         def if_trimmed(dataset: Dataset) -> Dataset:
-            old = identifier_of(dataset)
-            return dataset if self.rename(*old) == old else as_part(dataset, edits)
+            if is_trimmed(identifier_of(dataset)):
+                return as_part(dataset, edits)
+            return without_previous_part(dataset, is_trimmed, edits)
 
         return super().apply(map_datasets(event, if_trimmed), edits)
 

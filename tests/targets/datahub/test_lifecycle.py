@@ -90,13 +90,24 @@ async def test_a_rename_hides_the_old_name_and_shows_the_new(hub):
     assert hub.shown("dataset") == {TABLE, urn("hive", "db.old")}
 
 
-@pytest.mark.parametrize(
+each_part = pytest.mark.parametrize(
     ("part", "settings", "whole"),
     [
         (("a/dt=1", "s3://raw"), PARTITION, urn("s3", "raw/a")),
         (("p.d.t_20260304", "bigquery"), {"dataset_urns": "connectors"}, urn("bigquery", "p.d.t")),
     ],
 )
+
+
+@each_part
 async def test_dropping_a_partition_or_a_shard_leaves_the_table(hub, part, settings, whole):
     await ingest(hub, writing(changed("DROP", *part)), **settings)
     assert hub.shown("dataset") == {whole}
+
+
+@each_part
+async def test_renaming_a_partition_or_a_shard_leaves_the_table(hub, part, settings, whole):
+    name, namespace = part
+    moved = changed("RENAME", previousIdentifier=dataset(namespace, name))
+    await ingest(hub, writing(dataset(namespace, name)), writing(moved), **settings)
+    assert hub.shown("dataset") == {whole, TABLE}

@@ -6,6 +6,7 @@ from tests.discovery.support import path
 from tests.discovery.test_learning import Rig
 from tests.support.events import facet, run_event
 from tests.transform.rewrite.support import LAKE, Feed, dataset
+from tests.transform.rewrite.support import table as hive_table
 
 CHANGES = ["DROP", "RENAME", "CREATE", "TRUNCATE", "OVERWRITE", "ALTER"]
 FOLDING = {
@@ -43,3 +44,36 @@ async def test_a_learned_name_takes_no_drop_of_a_partition(tmp_path):
     await rig.send(path("t", "db.a"), path("t/day=1", None, "DROP"), path("t", None, "DROP"))
     assert len(set(rig.names())) == 1
     assert [change_of(each["outputs"][0]) for each in rig.sent()] == [None, None, "DROP"]
+
+
+def renamed_from(previous):
+    change = facet(lifecycleStateChange="RENAME", previousIdentifier=previous)
+    return dataset("s3://b", "archive", lifecycleStateChange=change)
+
+
+def previous_of(event):
+    return event["outputs"][0]["facets"]["lifecycleStateChange"].get("previousIdentifier")
+
+
+@pytest.mark.parametrize("case", FOLDING)
+def test_moving_a_part_away_does_not_rename_the_whole(case):
+    namespace, whole, settings = FOLDING[case]
+    feed = Feed(**settings)
+    part, all_of_it = (
+        feed.send(run_event(outputs=[renamed_from(dataset(namespace, name))]))
+        for name in (f"{whole}/day=1", whole)
+    )
+    assert change_of(part["outputs"][0]) == "RENAME"
+    assert previous_of(part) is None
+    assert previous_of(all_of_it)["name"] == feed.input(dataset(namespace, whole))["name"]
+    assert feed.edits["change_of_part_omitted"] == 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"rewrite": LAKE}, {"rename": {"dataset_names": [{"pattern": "db/t", "replacement": "u"}]}}],
+)
+def test_nor_does_moving_a_path_out_of_another_of_the_events_datasets(settings):
+    moved = renamed_from(dataset("s3://wh", "db/t/day=1"))
+    sent = Feed(**settings).send(run_event(inputs=[hive_table("db.t")], outputs=[moved]))
+    assert previous_of(sent) is None
