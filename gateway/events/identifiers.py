@@ -4,6 +4,7 @@ A facet's content is never validated, so any JSON may stand anywhere inside one.
 published shape is passed over.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any
@@ -15,6 +16,8 @@ Identifier = tuple[str, str]
 """A namespace and a name."""
 
 PARENT_FACETS = ("parent", "parentRun")
+ICEBERG_VERSION = re.compile(r"(?:branch|tag)_.+|(?:snapshot_id|at_timestamp)_\d+", re.S)
+"""A last part of a name that stands for one version of the table before it."""
 
 identifier_of: Callable[[Mapping[str, Any]], Identifier] = itemgetter("namespace", "name")
 

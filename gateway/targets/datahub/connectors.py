@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from gateway.events.facets import facet, text
-from gateway.events.identifiers import Identifier
+from gateway.events.identifiers import ICEBERG_VERSION, Identifier
 from gateway.events.model import Dataset
 
 _PLATFORMS = {
@@ -23,7 +23,6 @@ _DATABASES = frozenset(
 )
 _PART = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\[\]]+)\]|([^."`\[]+)')
 _PARTS_ONLY = re.compile(rf"(?:{_PART.pattern})(?:\.(?:{_PART.pattern}))*")
-_ICEBERG_REF = re.compile(r"(?:branch|tag)_.+")
 _WILDCARD = re.compile(r"(?:_\d{0,8})?\*\Z")
 _SHARD = re.compile(r"(?:\A|(?<=.\D))\d{4}(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])\Z")
 
@@ -84,7 +83,7 @@ def linked_table(dataset: Dataset, link: Identifier | None) -> Identifier | None
     formats = text(catalog, "framework"), text(facet(dataset, "storage"), "storageLayer")
     if "iceberg" in map(str.lower, formats):
         table, _, last = name.rpartition(".")
-        return "iceberg", table if "." in table and _ICEBERG_REF.fullmatch(last) else name
+        return "iceberg", table if "." in table and ICEBERG_VERSION.fullmatch(last) else name
     return None if link == (dataset["namespace"], dataset["name"]) else ("hive", name)
 
 

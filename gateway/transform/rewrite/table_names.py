@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from gateway.events.identifiers import ICEBERG_VERSION
 from gateway.transform.rewrite.servers import ServerName
 from gateway.transform.rewrite.sql_names import SqlName, split_name
 
@@ -24,7 +25,6 @@ _DEFAULT_SCHEMAS = {"postgres": "public", "redshift": "public", "sqlserver": "db
 _DATABASE_FIRST = _DEFAULT_SCHEMAS.keys() | {"oracle", "db2"}
 _QUOTES_FIX_CASE = frozenset({"postgres", "oracle", "db2", "snowflake"})
 _ENGINE = re.compile(r"/integration/(?:spark|flink)")
-_ICEBERG_VERSION = re.compile(r"(?:branch|tag)_.+|(?:snapshot_id|at_timestamp)_\d+", re.S)
 
 _QUERY = "its name is a query, or other SQL that names no single table"
 _NO_SCHEMA = "its name does not say which schema the table is in; have the job spell that out"
@@ -97,7 +97,7 @@ def read_iceberg_table(server: ServerName, name: str, directory: str, separator:
         return TableName(problem=_QUERY)
     *above, table = split.parts
     # A table in a nested schema can be called tag_cloud, and then so is its directory.
-    if len(above) > 1 and _ICEBERG_VERSION.fullmatch(table) and not directory.startswith(table):
+    if len(above) > 1 and ICEBERG_VERSION.fullmatch(table) and not directory.startswith(table):
         *above, table = above
     return _checked(separator.join(above), table)
 

@@ -39,6 +39,8 @@ async def test_oracle_and_snowflake(hub, api, settings, read, written):
         (table("s3://wh", "sales.t", **UNITY), "databricks,main.sales.t"),
         (table("http://rest", "eu.retail.Carts", **ICEBERG), "iceberg,eu.retail.Carts"),
         (table("hive://hms", "db.t.branch_audit", **ICEBERG), "iceberg,db.t"),
+        (table("hive://hms", "db.t.snapshot_id_123", **ICEBERG), "iceberg,db.t"),
+        (table("hive://hms", "db.t.at_timestamp_1700000000", **ICEBERG), "iceberg,db.t"),
         (table("hive://hms", "db.tag_counts", **ICEBERG), "iceberg,db.tag_counts"),
         (table("file:/wh", "db.t", storage={"storageLayer": "iceberg"}), "iceberg,db.t"),
         (dataset("hive://hms", "db.t", **ICEBERG), "iceberg,db.t"),
