@@ -13,7 +13,7 @@ from gateway.targets.datahub.config import DataHubTarget
 from gateway.targets.datahub.connectors import column_case
 from gateway.targets.datahub.edges import Graph
 from gateway.targets.datahub.proposals import Proposal, set_fields, upsert
-from gateway.targets.datahub.sizes import SizeLimit
+from gateway.targets.datahub.sizes import SizeLimit, count_entries
 from gateway.targets.datahub.tags_and_owners import tags_and_owners
 from gateway.targets.datahub.urns import dataset_urn, platform_urn
 from gateway.targets.reasons import Edit
@@ -32,10 +32,12 @@ def materialize(
         yield lifecycle.status(urn, exists=exists)
         if (dataset := described.get(identifier)) is None:
             continue
-        if target.include_schema_metadata and facet(dataset, "schema"):
+        if target.include_schema_metadata and (schema := facet(dataset, "schema")):
             fold = column_case(*identifier) if target.dataset_urns == "connectors" else None
             if fields := limit.array(schema_fields(dataset, fold)):
                 yield upsert(urn, "schemaMetadata", schema_metadata(platform, fields))
+                if len(fields) < count_entries(schema, "fields"):
+                    edits[Edit.FACET_MENDED] += 1
             elif fields is None:
                 edits[Edit.SCHEMA_REMOVED] += 1
         if description := documentation(dataset):

@@ -53,7 +53,7 @@ def without_overlong_lists(event: Event, edits: Counter[str]) -> Event:
         nonlocal left
         for name, key, edit in _LISTS:
             if found := facet(holder, name):
-                if (entries := _count(found, key)) <= min(left, _ASPECT_ENTRIES):
+                if (entries := count_entries(found, key)) <= min(left, _ASPECT_ENTRIES):
                     left -= entries
                 else:
                     holder = without_facet(holder, name)
@@ -65,8 +65,8 @@ def without_overlong_lists(event: Event, edits: Counter[str]) -> Event:
     return map_datasets(event, bounded)
 
 
-def _count(holder: dict[str, Any], key: str) -> int:
+def count_entries(holder: dict[str, Any], key: str) -> int:
     if type(by_name := holder.get(key)) is dict:
         return len(by_name)
     entries = objects(holder.get(key))
-    return len(entries) + sum([_count(each, key) for each in entries if key in each])
+    return len(entries) + sum([count_entries(each, key) for each in entries if key in each])

@@ -256,3 +256,17 @@ def test_large_aspects_are_spread_over_batches():
     event = run_event(inputs=[dataset("hive", f"t{n}", schema=schema) for n in range(4)])
     (result,) = prepared(target_of("datahub", api="ingest", carry_datasets=False), [event])
     assert sum(map(len, result.bodies)) > 15 * 2**20 > max(map(len, result.bodies))
+
+
+@pytest.mark.parametrize(
+    ("fields", "mended"),
+    [
+        ([{"name": "id"}, {"name": "at", "fields": [{"name": "id"}]}], 0),
+        ([{"name": "id"}, {"name": "id"}], 1),
+        ([{"name": "x" * 1025, "fields": [{"name": "id"}]}], 1),
+    ],
+)
+async def test_a_column_that_is_left_out_is_counted(hub, fields, mended):
+    table = dataset("hive://hms", "db.t", schema={"fields": fields})
+    counted = await ingest(hub, run_event(inputs=[], outputs=[table]))
+    assert counted["facet_mended"] == mended
