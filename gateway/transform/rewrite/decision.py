@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.events.identifiers import Identifier
+from gateway.events.identifiers import Identifier, is_object_name
 
 
 class Rule(StrEnum):
@@ -76,6 +76,12 @@ class Decision(Struct, frozen=True, gc=False):
     @property
     def hint(self) -> str | None:
         return self.suggestion.hint() if self.suggestion else self.problem
+
+
+def resolved_if_object(identifier: Identifier, rule: Rule) -> Decision:
+    """For a name that the config or discovery gives whole."""
+    problem = None if is_object_name(identifier[1]) else "a part of its name has a dot or a slash"
+    return Decision(identifier, rule, not problem, problem=problem)
 
 
 def _quoted(text: str) -> str:

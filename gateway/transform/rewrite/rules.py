@@ -1,10 +1,12 @@
 """From an identifier and its evidence to a Gravitino name. The first rule that applies wins."""
 
+from msgspec import structs
+
 from gateway.config.rewrite import Rewrite
 from gateway.events.identifiers import Identifier, is_object_name
 from gateway.events.paths import BARE_NAMESPACES, STORES, path_uri, split_root
 from gateway.transform.rewrite.bookkeeping import table_path
-from gateway.transform.rewrite.decision import Decision, Rule, Suggestion
+from gateway.transform.rewrite.decision import Decision, Rule, Suggestion, resolved_if_object
 from gateway.transform.rewrite.known import Known
 from gateway.transform.rewrite.locations import Stored, index_locations
 from gateway.transform.rewrite.partitions import trim_partitions
@@ -88,9 +90,8 @@ class Rules:
         return self._stored_object(name, place.rule, location, below)
 
     def _stored_object(self, name: str, rule: Rule, location: str | None, below: str) -> Decision:
-        problem = None if is_object_name(name) else "a part of its name has a dot or a slash"
-        identifier, is_part = (self._metalake, name), bool(below.strip("/"))
-        return Decision(identifier, rule, not problem, None, problem, location, is_part=is_part)
+        decision = resolved_if_object((self._metalake, name), rule)
+        return structs.replace(decision, fileset_location=location, is_part=bool(below.strip("/")))
 
 
 def _table_link(hints: TableHints) -> Identifier | None:

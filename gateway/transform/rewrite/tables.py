@@ -6,7 +6,7 @@ from gateway.config.rewrite import Rewrite
 from gateway.events.identifiers import Identifier
 from gateway.events.paths import STORES
 from gateway.transform.rewrite.catalogs import Catalogs
-from gateway.transform.rewrite.decision import TOPIC_RULES, Decision, Rule
+from gateway.transform.rewrite.decision import TOPIC_RULES, Decision, Rule, resolved_if_object
 from gateway.transform.rewrite.known import Known
 from gateway.transform.rewrite.locations import Stored
 from gateway.transform.rewrite.servers import ServerName, servers
@@ -190,7 +190,7 @@ class Tables:
             else:
                 fold = str.lower if source.case == "lower" else str.upper
                 own = self._own(f"{source.catalog}.{fold(f'{table.schema}.{table.table}')}")
-                found = Decision(own, rule)
+                found = resolved_if_object(own, rule)
             if database and found.resolved:
                 return structs.replace(found, narrower=suggest_source(namespace, table))
             return found
@@ -228,7 +228,7 @@ class Tables:
             catalog = listed.identifier[1].partition(".")[0] if listed else None
             by_config = place.rule is Rule.LOCATION
             names = [n for n in place.names if by_config or n.partition(".")[0] != catalog]
-        return Decision(self._own(names[0]), place.rule) if len(names) == 1 else None
+        return resolved_if_object(self._own(names[0]), place.rule) if len(names) == 1 else None
 
     def _by_engine(self, catalog: str, namespace: str, table: TableName, rule: Rule) -> Decision:
         """Take the engine's name for a catalog to be Gravitino's, as the Spark plugin does."""

@@ -180,10 +180,10 @@ class Names:
         rule = ", ".join(rules) or "kept as sent"
         if decision is None:
             return Naming(side, *old, *current, rule)
-        if "rename" in rules and self._is_object(current):
-            return Naming(side, *old, *current, rule, resolved=True)
-        if "rename" in rules and decision.resolved:
+        if "rename" in rules and decision.resolved and not self._is_object(current):
             return Naming(side, *old, *current, rule, _RENAMED_AWAY)
+        if "rename" in rules and (decision.resolved or self._is_named_by_hand(decision.identifier)):
+            return Naming(side, *old, *current, rule, resolved=True)
         hint, suggestion = decision.hint, decision.suggestion
         return Naming(side, *old, *current, rule, hint, False, decision.resolved, suggestion)
 
@@ -220,7 +220,11 @@ class Names:
     def _is_named_by_hand(self, unresolved: Identifier) -> bool:
         """Tell whether a rename rule makes an object's name of an unresolved one."""
         final = self._after_steps(unresolved)
-        return final is not None and final != unresolved and self._is_object(final)
+        if final is None or not self._is_object(final):
+            return False
+        # In a guess that has the form already, it is the catalog that is guessed.
+        catalog, guessed = (name.partition(".")[0] for _, name in (final, unresolved))
+        return catalog != guessed or not self._is_object(unresolved)
 
     def _stays_unresolved(self, unresolved: Identifier) -> bool:
         """One that a later step excludes is left to that step, which counts it."""

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from gateway.config.rewrite import Rewrite
+from gateway.transform.rewrite.known import Known
+from gateway.transform.rewrite.rewriter import Rewriter
 from tests.support.events import facet, run_event
 from tests.targets.adapting import adapted
 from tests.transform.rewrite.naming import AIRFLOW, PG
@@ -58,6 +61,37 @@ def test_a_rename_rule_can_resolve_a_dataset_or_undo_that():
         (False, True),
         (False, True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "resolved"),
+    [(r"(.*)_\d{8}", r"\1", False), (r"spark_catalog\.(.*)_\d{8}", r"my.\1", True)],
+)
+def test_a_guess_stays_one_until_a_rule_gives_it_another_catalog(pattern, replacement, resolved):
+    rename = {"dataset_names": [{"pattern": pattern, "replacement": replacement}]}
+    guess = dataset("mysql://my", "shop.orders_20260301")
+    sent, counted = omitting(run_event(inputs=[guess], outputs=[]), rename=rename)
+    assert names(sent["inputs"]) == (["my.shop.orders"] if resolved else [])
+    assert counted["dataset_unresolved"] == (not resolved)
+    assert Feed(LAKE, rename=rename).explain(guess)[0].resolved == resolved
+
+
+@pytest.mark.parametrize(
+    ("settings", "located", "one"),
+    [
+        ({}, {"ice.db.a.b": ("s3://wh/db/t",)}, table("db.t")),
+        ({"locations": [{"prefix": "s3://wh/db/t", "table": "c.s.a/b"}]}, {}, table("db.t")),
+        (
+            {"sources": [{"namespace": "mysql://my", "catalog": "a/b", "case": "lower"}]},
+            {},
+            dataset("mysql://my", "shop.orders"),
+        ),
+    ],
+)
+def test_a_name_with_a_dot_or_slash_in_a_part_is_never_resolved(settings, located, one):
+    decision = Rewriter(Rewrite(**LAKE, **settings), Known(table_locations=located)).decide(one)
+    assert not decision.resolved
+    assert "a dot or a slash" in decision.hint
 
 
 @pytest.mark.parametrize(
