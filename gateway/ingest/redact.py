@@ -11,9 +11,9 @@ from gateway.ingest.secret_names import SecretNames
 from gateway.ingest.secret_text import MARK, SecretText, is_harmless
 from gateway.ingest.secret_values import TextKind
 
-# Under such a key, names are those of columns: {"columnMetrics": {"password": ...}}.
+# Under such a key, names are likely those of columns: {"columnMetrics": {"password": ...}}.
 _OF_COLUMNS = re.compile(r"(?i)column(?!ar)")
-# Under these they may be, as in {"schema": {"password": "string"}}, so the value decides.
+# Under these they may be too, as in {"schema": {"password": "string"}}. The value decides.
 _MAYBE_OF_COLUMNS = re.compile(r"(?i)field|metric|schema|type")
 _DATA_TYPE = re.compile(
     r"(?i)(?:str(?:ing)?|text|n?(?:var)?char2?|character varying|(?:var)?binary|bytes|bytea|uuid"
@@ -168,9 +168,8 @@ def _kind(members: dict[str, Any], key: str, parent: str) -> TextKind:
 
 
 def _is_about_a_column(value: Any, parent: str) -> bool:
-    if _OF_COLUMNS.search(parent) and not _OF_SETTINGS.search(parent):
-        return True
-    if not _MAYBE_OF_COLUMNS.search(parent):
+    is_of_columns = _OF_COLUMNS.search(parent) and not _OF_SETTINGS.search(parent)
+    if not (is_of_columns or _MAYBE_OF_COLUMNS.search(parent)):
         return False
     if isinstance(value, str):
         return _DATA_TYPE.fullmatch(value) is not None

@@ -401,7 +401,17 @@ def test_an_expression_in_column_lineage_stays(text):
 
 
 @pytest.mark.parametrize(
-    "parent", ["schema_registry", "metrics", "schema", "fields", "extra_fields", "columnEncryption"]
+    "parent",
+    [
+        "schema_registry",
+        "metrics",
+        "schema",
+        "fields",
+        "extra_fields",
+        "columnEncryption",
+        "columnstore",
+        "column_masking",
+    ],
 )
 @pytest.mark.parametrize("name", ["password", "api_secret", "api_key"])
 def test_a_parent_that_sounds_like_columns_shields_no_secret(parent, name):
