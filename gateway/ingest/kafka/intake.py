@@ -97,7 +97,7 @@ class TopicIntake:
             raise Unavailable(f"no process for large events: {error}") from error
         except Exception as error:
             refusal = as_refusal(error)
-            if refusal.reason is Reason.OVERLOADED:
+            if refusal.status == 503:
                 raise Unavailable(refusal.detail) from None
             # The original's traceback would keep the decoded event alive.
             return Refusal(refusal.reason, refusal.detail, refusal.job)

@@ -20,7 +20,7 @@ class ReceiverStatus(Struct, kw_only=True):
     url: str
     group: str
     state: ReceiverState = "connecting"
-    """blocked while the buffer takes no events, and retrying while Kafka cannot be read."""
+    """blocked while the gateway cannot store a record, and retrying while Kafka cannot be read."""
     problem: str | None = None
     lag: int | None = None
     """Records that the whole group has yet to store. None while Kafka cannot be asked."""
