@@ -62,6 +62,11 @@ class EventOrder:
         if head.targets is not None and target not in head.targets:
             return _FOR_OTHERS
         footprint = head.footprint
+        if footprint is None and self._filter:
+            try:
+                self._filter.check_key(head.key_name)
+            except Skip as skip:
+                return skip.with_traceback(None)
         if not footprint:
             return TO_ALL if footprint is None and not self._by_job else BY_JOB_ALONE
         judge = self._cached if len(footprint) <= _LARGEST_CACHED else self._cached_large

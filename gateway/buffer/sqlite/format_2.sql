@@ -31,13 +31,16 @@ CREATE TABLE heads (
 
 -- As `gaps`, for a replay that reaches other jobs. Footprint 0 stands for all that did not fit.
 CREATE TABLE footprint_gaps (
-    footprint INTEGER PRIMARY KEY,
+    footprint INTEGER NOT NULL,
     event INTEGER NOT NULL,
     job TEXT NOT NULL,
     event_type TEXT,
     key_name TEXT NOT NULL,
     content BLOB
 );
+-- A filter can tell events with one footprint apart by their key and type.
+CREATE UNIQUE INDEX footprint_gaps_by_kind
+    ON footprint_gaps (footprint, key_name, ifnull(event_type, ''));
 
 -- One row for each time that the file was found damaged and rebuilt.
 CREATE TABLE salvages (at REAL NOT NULL, lost_events INTEGER NOT NULL);

@@ -64,6 +64,7 @@ def _note_footprints(db: sqlite3.Connection, chosen: str, oldest_kept: int) -> N
                       SELECT footprint FROM footprint_gaps)) AS fits
                   FROM heads JOIN footprints ON id = footprint WHERE event IN {IDS} AND event > ?)
             WHERE true
-            ON CONFLICT (footprint) DO UPDATE SET event = max(event, excluded.event)""",
+            ON CONFLICT (footprint, key_name, ifnull(event_type, ''))
+            DO UPDATE SET event = max(event, excluded.event)""",
         (_LARGEST_FOOTPRINT, has_room, chosen, oldest_kept),
     )

@@ -139,8 +139,7 @@ class SqliteQueue:
                 continue
             self._has_seen_all &= not schedule.is_full
             if not self._has_seen_all:
-                if self._scanning is None:  # it may be long until there is room to look at it
-                    self._skip_if_unwanted(head)
+                self._skip_if_unwanted(head)  # it may be long until there is room to look at it
             elif self._see(head) and schedule.has_room_for_entries:
                 schedule.hold(_entry(head, record, at))
         self._wake()

@@ -192,7 +192,8 @@ class _Copy:
             self._db.execute("REPLACE INTO gaps VALUES (?, ?)", (known["job"], event.id))
             self._db.execute(
                 """INSERT INTO footprint_gaps VALUES (0, :id, :job, :event_type, :key_name, NULL)
-                    ON CONFLICT (footprint) DO UPDATE SET event = max(event, excluded.event)""",
+                    ON CONFLICT (footprint, key_name, ifnull(event_type, ''))
+                    DO UPDATE SET event = max(event, excluded.event)""",
                 known | {"id": event.id},
             )
 

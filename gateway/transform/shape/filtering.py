@@ -53,6 +53,12 @@ class EventFilter:
                 raise Skip(ShapeSkip.FILTERED, detail)
         return event
 
+    def check_key(self, key_name: str) -> None:
+        """For an event of which nothing else is at hand."""
+        for read, matches, wanted, detail in self._checks:
+            if read is _READERS["key_names"] and matches(key_name) != wanted:
+                raise Skip(ShapeSkip.FILTERED, detail)
+
     def check_type(self, event: Event) -> Event:
         if self._stopped_types and (detail := self._stopped_types.get(type_of(event))):
             raise Skip(ShapeSkip.FILTERED, detail)
