@@ -97,22 +97,38 @@ async def test_a_closed_pipe_ends_a_command_quietly(gateway, events_file, style)
         assert (process.stderr.read(), process.wait()) == (b"", 1)
 
 
-async def test_a_terminal_shows_progress_in_any_encoding(backend, events_file):
-    ingest = await backend()
+def on_a_terminal(*arguments, stdout=None):
+    """Return what the command showed there, which must be ASCII."""
     screen, terminal = pty.openpty()
-    command = [*COMMAND, "send", events_file("{}", "[red]梨", "{}"), "--url", ingest.url]
     env = {**os.environ, "TERM": "xterm", "PYTHONIOENCODING": "ascii"}
+    command = [*COMMAND, *arguments]
+    with subprocess.Popen(command, stdout=stdout or terminal, stderr=terminal, env=env):
+        os.close(terminal)
+        seen = b""
+        with suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                seen += chunk
+    os.close(screen)
+    return seen.decode("ascii")
 
-    def watch():
-        with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=env):
-            os.close(terminal)
-            seen = b""
-            with suppress(OSError):
-                while chunk := os.read(screen, 4096):
-                    seen += chunk
-        os.close(screen)
-        return seen.decode("ascii")
 
-    shown = await asyncio.to_thread(watch)
+async def test_a_terminal_shows_progress_in_any_encoding(backend, events_file):
+    ingest, file = await backend(), events_file("{}", "[red]梨", "{}")
+    shown = await asyncio.to_thread(on_a_terminal, "send", file, "--url", ingest.url)
     for words in ("Sending", "line 2, item 1: not JSON", "2 events accepted, 1 unreadable."):
         assert words in shown
+
+
+async def test_commands_that_read_every_event_show_progress(gateway, backend):
+    running = await gateway(targets={"t": (await backend()).target()})
+    await running.accept(run_event())
+    for words, *command in (
+        ("Reading events", "datasets"),
+        ("Comparing events", "diff", running.config_file),
+        ("Searching", "trace", "--dataset", "pears"),
+        ("Exporting", "export", "--all"),
+    ):
+        arguments = *command, "--url", running.admin_url
+        assert words in await asyncio.to_thread(
+            on_a_terminal, *arguments, stdout=subprocess.DEVNULL
+        )

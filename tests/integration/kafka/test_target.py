@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 
 import pytest
+from aiokafka import AIOKafkaProducer
 
 from gateway.targets.base import Verdict
 from gateway.targets.registry import probe
@@ -46,6 +47,22 @@ async def test_only_the_record_that_is_too_large_is_refused(broker, limit, large
     assert {answer.verdict for answer in answers} == {Verdict.DELIVERED}
     del bodies[3]
     assert sorted(record.value for record in (await topic.records())[1:]) == sorted(bodies)
+
+
+async def test_it_writes_idempotently_and_waits_for_all_replicas(broker, monkeypatch):
+    asked = []
+
+    def noting(**options):
+        asked.append((options["acks"], options["enable_idempotence"]))
+        return AIOKafkaProducer(**options)
+
+    monkeypatch.setattr("gateway.outbound.kafka.producer.AIOKafkaProducer", noting)
+    target = Opened(await Topic(broker).create())
+    try:
+        assert (await target.send("first")).verdict is Verdict.DELIVERED
+    finally:
+        await target.sender.close()
+    assert set(asked) == {("all", True)}
 
 
 async def test_a_missing_topic_holds_the_target_and_is_not_created(broker):
