@@ -114,6 +114,7 @@ async def test_a_pause_an_outage_and_a_crash_change_nothing(
 
     assert found == dict.fromkeys(found, serial)
     assert MarquezGraph(bodies).summary().items() <= serial.items()
+    assert MarquezGraph(bodies).edges() == serial["tables"]
 
 
 @pytest.mark.parametrize("interruption", INTERRUPTIONS)

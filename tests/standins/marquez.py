@@ -106,6 +106,9 @@ class Marquez(Backend):
         """Its jobs, runs and datasets, after the events taken so far."""
         return MarquezGraph(self.events).summary()
 
+    def edges(self):
+        return MarquezGraph(self.events).edges()
+
     def add_routes(self, app):
         super().add_routes(app)
         app.router.add_get("/api/v1/tags", self._tags)

@@ -1,14 +1,14 @@
-"""What Marquez 0.51 makes of the events that it takes: jobs, runs and versions of datasets.
+"""What Marquez 0.51 makes of the events that it takes: jobs, runs, edges and versions of datasets.
 
-The result depends on their order as Marquez's does. Column lineage, facets and job versions are not
-kept, and run ids must be UUIDs.
+The result depends on their order as Marquez's does. Column lineage and facets are not kept, and run
+ids must be UUIDs.
 """
 
 import hashlib
 import uuid
 from dataclasses import dataclass, field
 
-from tests.standins.jackson import dig
+from tests.standins.jackson import datasets_of, dig
 
 _STATES = {"COMPLETE": "COMPLETED", "FAIL": "FAILED", "ABORT": "ABORTED"}
 
@@ -48,6 +48,9 @@ class MarquezGraph:
         """The dataset that each name or symlink is bound to."""
         self._versions = {}
         self._current = {}
+        self._job_versions = set()
+        self._edges = {}
+        """The datasets that it draws, by job and side."""
         for event in events:
             self._take(event)
 
@@ -69,15 +72,22 @@ class MarquezGraph:
             },
         }
 
+    def edges(self):
+        """Each as a job, INPUT or OUTPUT, and a dataset."""
+        return sorted(
+            (":".join(job), side, ":".join(dataset))
+            for (job, side), drawn in self._edges.items()
+            for dataset in drawn
+        )
+
     def _take(self, event):
         if "run" in event:
             self._take_run_event(event)
         elif "job" in event:
-            self._job(event["job"]["namespace"], event["job"]["name"])
-            for dataset in event.get("inputs") or ():
-                self._read(dataset, None)
-            for dataset in event.get("outputs") or ():
-                self._version(dataset, None)
+            job = self._job(event["job"]["namespace"], event["job"]["name"])
+            inputs = [self._read(dataset, None) for dataset in event.get("inputs") or ()]
+            outputs = [self._version(dataset, None) for dataset in event.get("outputs") or ()]
+            self._draw(event, job, inputs, outputs)
         else:
             version = self._version(event["dataset"], None)
             self._current[version.dataset] = version
@@ -102,6 +112,24 @@ class MarquezGraph:
         streaming = dig(event, "job", "facets", "jobType", "processingType") == "STREAMING"
         if kind == "COMPLETE" or (kind and streaming):
             self._current |= {version.dataset: version for version in run.outputs}
+        if streaming and kind in ("COMPLETE", "FAIL") and not datasets_of(event):
+            return
+        for side in ("INPUT", "OUTPUT"):
+            if not event.get(side.lower() + "s"):
+                self._edges.pop((job, side), None)
+        if streaming or kind in _STATES:
+            self._draw(event, job, run.inputs, run.outputs, only_if_new=streaming)
+
+    def _draw(self, event, job, inputs, outputs, only_if_new=False):
+        """A version of a job is its datasets. A streaming job's is drawn only when it is new."""
+        sides = [frozenset(version.dataset for version in side) for side in (inputs, outputs)]
+        version = job, *sides, dig(event, "job", "facets", "sourceCodeLocation", "url")
+        if only_if_new and version in self._job_versions:
+            return
+        self._job_versions.add(version)
+        for side, drawn in zip(("INPUT", "OUTPUT"), sides, strict=True):
+            if drawn:
+                self._edges[job, side] = drawn
 
     def _job(self, namespace, name, parent=None):
         if parent:
