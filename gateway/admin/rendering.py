@@ -70,9 +70,9 @@ async def render_stored(
             return await runtime.worker.run(render, *arguments)
         return render(*arguments)
 
-    rendering, prepared = await render_with({})
-    if prepared and (keys := prepared.needs_states):
-        rendering, _ = await render_with(
-            {key: await runtime.run_state(target, key) for key in keys}
-        )
+    others: dict[str, bytes | None] = {}
+    rendering, prepared = await render_with(others)
+    while prepared and prepared.needs_states:
+        others |= {key: await runtime.run_state(target, key) for key in prepared.needs_states}
+        rendering, prepared = await render_with(others)
     return rendering

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from gateway.config.base import Section
 from gateway.events.globs import glob_matcher
+from gateway.events.model import Event
 
 EVENT_TYPES = ("START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER", "JOB", "DATASET")
 """A RunEvent's types, then the words that stand for a JobEvent and a DatasetEvent."""
@@ -175,9 +176,18 @@ class Shaping(Section):
     job_names_from_output: Globs = ()
     """Globs on the job's namespace as received: such a job is named for what its run writes."""
     drop_after_terminal: bool = False
-    """Do not send a START or RUNNING event that arrives after its run's end."""
+    """Keep a run that has ended as it ended, until a START with a later time retries it."""
     max_event_bytes: PositiveInt | None = None
     """Shed the largest facets that hold no lineage until a request fits in this size."""
+
+    @property
+    def holds_streaming_runs(self) -> bool:
+        """Whether an event with an empty side would end a streaming job's edges for good."""
+        return False
+
+    def replaces_job_lineage(self, event: Event) -> bool:
+        """Whether the target forgets what the event's job had, so that it must be sent again."""
+        return False
 
     def holding_settings(self) -> list[str]:
         """Name the settings in use that hold an event back until more is known of its run."""
@@ -193,6 +203,7 @@ class Shaping(Section):
         if self.throttle.running_seconds and not self.filter.lets_through("RUNNING"):
             found.append("throttle.running_seconds has no effect: the filter stops RUNNING events")
         if not any(map(self.filter.lets_through, set(EVENT_TYPES) - {"JOB", "DATASET"})):
-            idle = self.holding_settings() + ["carry_parent"] * self.carry_parent
+            asks_for_parents = self.carry_parent and "carry_parent" in self.model_fields_set
+            idle = self.holding_settings() + ["carry_parent"] * asks_for_parents
             found += [f"{name} has no effect: the filter stops all run events" for name in idle]
         return found

@@ -27,6 +27,10 @@ class BaseTarget(Delivering, Shaping):
         """Name a key that is set here and works only on Gravitino's names."""
         return None
 
+    def names_in_words(self, rewrite: Rewrite | None) -> str:
+        """Say which names the target gets, given the rewrite that applies to it."""
+        return f"Gravitino's, in metalake {rewrite.metalake}" if rewrite else "the producers' own"
+
     def exclusive_place(self) -> tuple[str, str] | None:
         """Return a key and what it names, if no other target may write there."""
         return None

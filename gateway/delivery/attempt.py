@@ -66,9 +66,10 @@ class Attempter:
                 None if entry.withdrawn else Answer(Verdict.UNAVAILABLE, detail=str(error))
             )
         try:
-            prepared = await self._prepare_with_all_claims(entry, packed, state, {})
-            if isinstance(prepared, Prepared) and prepared.needs_states:
-                others = {key: await queue.run_state(key) for key in prepared.needs_states}
+            others: _States = {}
+            prepared = await self._prepare_with_all_claims(entry, packed, state, others)
+            while isinstance(prepared, Prepared) and prepared.needs_states:
+                others |= {key: await queue.run_state(key) for key in prepared.needs_states}
                 prepared = await self._prepare_with_all_claims(entry, packed, state, others)
         except Unavailable as error:
             return Attempt(Answer(Verdict.UNAVAILABLE, detail=str(error)))

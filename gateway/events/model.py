@@ -13,6 +13,7 @@ Event = dict[str, Any]
 Dataset = dict[str, Any]
 Kind = Literal["run", "job", "dataset"]
 
+ENDS = ("COMPLETE", "FAIL", "ABORT")
 SIDES = ("inputs", "outputs")
 
 REPLAY_HEADER = "Lineage-Gateway-Replay"

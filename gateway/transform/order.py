@@ -16,7 +16,7 @@ from gateway.events.identifiers import (
     references_in_jobs,
     symlinks_of,
 )
-from gateway.events.model import SIDES, Dataset, Event, datasets
+from gateway.events.model import ENDS, SIDES, Dataset, Event, datasets
 from gateway.events.relations import (
     BY_JOB_ALONE,
     LARGEST_FOOTPRINT,
@@ -50,7 +50,8 @@ class EventOrder:
         self._claims = claims or Claims()
         self._by_job = target.order == "job"
         self._carries_datasets, self._carries_parent = target.carry_datasets, target.carry_parent
-        self._holds = bool(target.holding_settings())
+        self._holds = bool(target.holding_settings()) or target.holds_streaming_runs
+        self._follows_ends = target.drop_after_terminal
         self.carries = self._carries_datasets or self._carries_parent or self._holds
         self._filter = EventFilter(target.filter) if target.filter.model_fields_set else None
         self._names = names
@@ -110,9 +111,10 @@ class EventOrder:
         return BY_JOB_ALONE if self._by_job else self._relate(event)
 
     def _is_remembered(self, event: Event) -> bool:
-        """An event that is stopped for its type still has names for its run's others."""
+        """An event that is stopped for its type may still matter to its run's others."""
         return "run" in event and bool(
-            (self._carries_datasets and datasets(event))
+            (self._follows_ends and event["eventType"] in ("START", *ENDS))
+            or (self._carries_datasets and datasets(event))
             or (self._carries_parent and parent_jobs(event))
         )
 

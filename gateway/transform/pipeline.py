@@ -31,11 +31,20 @@ from gateway.transform.shape.carrying import carry
 from gateway.transform.shape.facets import FacetSelector, render_within
 from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.holding import Arrival, Holder
+from gateway.transform.shape.job_lineage import with_job_lineage
 from gateway.transform.shape.names import Names
 from gateway.transform.shape.parents import carry_parent
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
-from gateway.transform.shape.state import RunState, dump_state, load_state
-from gateway.transform.shape.throttle import drop_after_terminal, throttle
+from gateway.transform.shape.run_ends import as_its_run_stands, skip_if_late
+from gateway.transform.shape.state import (
+    OtherStates,
+    RunState,
+    StatesNeeded,
+    dump_state,
+    job_lineage_key,
+    load_state,
+)
+from gateway.transform.shape.throttle import throttle
 
 __all__ = ["EDIT_REASONS", "SKIP_REASONS", "Pipeline", "Prepared", "SentNaming"]
 
@@ -43,6 +52,9 @@ SKIP_REASONS = tuple(sorted({each.value for each in (*ShapeSkip, *SkipReason)}))
 EDIT_REASONS = tuple(sorted({each.value for each in (*DatasetEdit, *ShapeEdit, *Edit)}))
 
 _STORIES = {
+    ShapeEdit.SENT_AS_END: "with the type and time of its run's end",
+    ShapeEdit.SENT_AS_END_ALONE: "alone and without datasets, which keeps its job's edges",
+    ShapeEdit.JOB_LINEAGE_REPEATED: "with the lineage that its job had",
     ShapeEdit.HELD_SENT: "after events that were held back",
     ShapeEdit.PARENT_CARRIED: "with the parent that its run had",
     ShapeEdit.NAMED_FROM_OUTPUT: "with a job named for its output",
@@ -67,7 +79,7 @@ class Prepared(Struct, frozen=True):
     other_states: tuple[tuple[str, bytes], ...] = ()
     """The changed states of its job and its parents, by key, to be stored like `run_state`."""
     needs_states: tuple[str, ...] = ()
-    """If there are any, nothing was prepared: load the states with these keys and ask again."""
+    """If there are any, nothing was prepared: also load these states, and ask again."""
 
 
 class Pipeline:
@@ -86,7 +98,7 @@ class Pipeline:
         self._target = target
         self.adapter = make_adapter(target, rewrite)
         metalake = rewrite.metalake if rewrite else None
-        holds = bool(target.holding_settings())
+        holds = bool(target.holding_settings()) or target.holds_streaming_runs
         self._holder = Holder(target, metalake) if holds else None
         carries = target.carry_datasets or target.carry_parent
         self.stateful = bool(
@@ -115,39 +127,42 @@ class Pipeline:
     ) -> Prepared:
         """`position` is the event's place in the buffer, the same each time. Raises `Unfit`.
 
-        `other_states` has those that `needs_states` asked for; None says that none is known.
+        `other_states` has those that `needs_states` has asked for; None says that none is known.
         """
         edits: Counter[str] = Counter()
         claims = self.claims_at(accepted_at)
-        event = decoded = decode_cached(body)
-        state = load_state(run_state) if self.stateful and kind_of(event) == "run" else None
-        stored, others = other_states or {}, {}
+        decoded = decode_cached(body)
+        state = load_state(run_state) if self.stateful and kind_of(decoded) == "run" else None
+        others = OtherStates(other_states)
         try:
-            received = self._select(event, key_name, position, state, edits, claims)
-            if state and self._holder:
-                keys = self._holder.other_keys(received, state)
-                if other_states is not None and not all(key in stored for key in keys):
-                    return Prepared([], None, "", None, Counter(), needs_states=tuple(keys))
-                others = {key: load_state(stored.get(key)) for key in keys}
-            is_shared = received is decoded and len(body) <= LARGEST_CACHED_BODY
-            event = self._shape(received, edits, claims, is_shared=is_shared)
-            event = self._thin(event, position, state, edits)
-            if state and self._holder:
+            self._filter.check_origin(decoded, key_name)
+            if state and self._target.replaces_job_lineage(decoded):
+                others.require(self._lineage_key(decoded))
+            selected = self._select(decoded, position, state, edits, claims)
+            holder = self._holder
+            if not (state and holder and holder.applies_to(selected, state)):
+                holder = None
+            if state and holder:
+                others.require(*holder.other_keys(selected, state))
+            is_shared = selected is decoded and len(body) <= LARGEST_CACHED_BODY
+            event = self._shape(selected, edits, claims, is_shared=is_shared)
+            if state:
+                self._thin(event, decoded, position, state, edits)
+            if state and holder:
                 shape = partial(self._shape, edits=edits, claims=claims)
-                arrival = Arrival(received, event, position, state, others, shape, edits)
-                bodies = self._with_held(self._holder, arrival)
+                arrival = Arrival(selected, event, position, state, others, shape, edits)
+                bodies = self._with_held(holder, arrival)
             else:
-                bodies = self._bodies(event, edits)
+                bodies = self._bodies(event, edits, others)
             skipped, detail = None, _story(edits) if state else ""
+        except StatesNeeded as needed:
+            return Prepared([], None, "", None, Counter(), needs_states=needed.args)
         except Skip as skip:
             bodies, skipped, detail = [], str(skip.reason), skip.detail
             edits.clear()
         new_state = dump_state(state, run_state) if state else None
-        changed = tuple(
-            (key, new) for key, each in others.items() if (new := dump_state(each, stored.get(key)))
-        )
         needs_claims = bool(claims and claims.was_asked)
-        return Prepared(bodies, skipped, detail, new_state, edits, needs_claims, changed)
+        return Prepared(bodies, skipped, detail, new_state, edits, needs_claims, others.changed())
 
     def explain(self, body: bytes, accepted_at: float = inf) -> list[SentNaming]:
         """Tell what the target is sent for each of the event's own datasets, and why."""
@@ -159,13 +174,15 @@ class Pipeline:
     def _select(
         self,
         event: Event,
-        key_name: str,
         position: int,
         state: RunState | None,
         edits: Counter[str],
         claims: ClaimsInForce | None,
     ) -> Event:
-        event = self._filter.check_origin(event, key_name)
+        """An event that the filter stops for its type still tells of its run."""
+        received = event
+        if state and self._target.drop_after_terminal:
+            event = as_its_run_stands(event, position, state)
         if state and self._target.carry_parent:
             event = carry_parent(event, position, state, edits)
         if state and self._target.carry_datasets:
@@ -175,6 +192,7 @@ class Pipeline:
                 else None
             )
             event = carry(event, state, edits, is_excluded)
+        self._filter.check_type(received)
         return self._filter.check_type(event)
 
     def _shape(
@@ -189,14 +207,13 @@ class Pipeline:
         return self._facets.apply(event, edits) if self._facets else event
 
     def _thin(
-        self, event: Event, position: int, state: RunState | None, edits: Counter[str]
-    ) -> Event:
-        target = self._target
-        if state and target.drop_after_terminal:
-            event = drop_after_terminal(event, position, state, edits)
-        if state and (seconds := target.throttle.running_seconds):
-            event = throttle(event, position, state, seconds)
-        return event
+        self, event: Event, received: Event, position: int, state: RunState, edits: Counter[str]
+    ) -> None:
+        """Raises `Skip` for an event that tells the target nothing new."""
+        if self._target.drop_after_terminal:
+            skip_if_late(event, received, position, state, edits)
+        if seconds := self._target.throttle.running_seconds:
+            throttle(event, position, state, seconds)
 
     def _with_held(self, holder: Holder, arrival: Arrival) -> list[bytes]:
         try:
@@ -205,21 +222,26 @@ class Pipeline:
             if self._target.max_event_bytes:
                 # One that cannot fit is a dead letter now, and not with the event that it precedes.
                 with suppress(Skip):
-                    self._bodies(arrival.shaped, Counter())
+                    self._bodies(arrival.shaped, Counter(), OtherStates(None))
             raise
         bodies = []
         for each in earlier:
             with suppress(Skip):  # the adapter takes no event of that type
-                bodies += self._bodies(each, arrival.edits)
+                bodies += self._bodies(each, arrival.edits, arrival.others)
                 arrival.edits[ShapeEdit.HELD_SENT] += 1
         try:
-            return bodies + self._bodies(event, arrival.edits)
+            return bodies + self._bodies(event, arrival.edits, arrival.others)
         except Skip:
             if bodies:
                 return bodies
             raise
 
-    def _bodies(self, event: Event, edits: Counter[str]) -> list[bytes]:
+    def _lineage_key(self, event: Event) -> str:
+        return job_lineage_key(str(self.adapter.sent_job(event)))
+
+    def _bodies(self, event: Event, edits: Counter[str], others: OtherStates) -> list[bytes]:
+        if self._target.replaces_job_lineage(event) and kind_of(event) == "run":
+            event = with_job_lineage(event, others[self._lineage_key(event)], edits)
         if limit := self._target.max_event_bytes:
             return render_within(limit, event, self._render, edits)
         return self._render(event, edits)

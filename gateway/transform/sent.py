@@ -12,6 +12,7 @@ from gateway.events.datasets import rename_datasets
 from gateway.events.facets import with_datasets
 from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import datasets_by_side, identifier_of
+from gateway.events.job_types import is_parent_by_type
 from gateway.events.model import SIDES, Event, datasets, kind_of
 from gateway.events.sent_name import SentName
 from gateway.events.verdicts import Skip
@@ -21,7 +22,6 @@ from gateway.transform.shape.facets import FacetSelector
 from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.names import Names, Naming
 from gateway.transform.shape.output_names import name_from_outputs
-from gateway.transform.shape.parents import is_parent_by_type
 
 _NO_OBJECT = (
     "add a rewrite block; without one, unresolved_datasets: omit keeps only "

@@ -48,6 +48,11 @@ def sample(name):
     return loaded if isinstance(loaded, list) else [loaded]
 
 
+def recorded(name):
+    """The events of a file such as `recordings/stream-no-output`, in the order sent."""
+    return list(map(json.loads, (ROOT / f"tests/data/{name}.jsonl").read_text().splitlines()))
+
+
 def corpus():
     """Real producers' events. They are other people's, so they are not part of this repository."""
     return _events_in(CORPUS)

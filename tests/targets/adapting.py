@@ -7,11 +7,13 @@ from pydantic import TypeAdapter
 
 from gateway.config.ingest import Ingest, Redact
 from gateway.config.rewrite import Rewrite
+from gateway.events.relations import run_key
 from gateway.ingest.cleaning import EventCleaner
 from gateway.targets.base import Verdict
 from gateway.targets.registry import Target, make_adapter, open_sender
 from gateway.transform.pipeline import Pipeline
 from tests.support.events import facet, run_event
+from tests.transform.rewrite.support import prepare_with
 
 LAKE = {"metalake": "lake"}
 
@@ -20,20 +22,20 @@ _TARGET = TypeAdapter(Target)
 
 
 def target_of(type, **settings):  # noqa: A002
-    where = {"path": "events.jsonl"} if type == "file" else {"url": "http://catalog.example"}
+    places = {"file": {"path": "events.jsonl"}, "kafka": {}}
+    where = places.get(type, {"url": "http://catalog.example"})
     return _TARGET.validate_python({"type": type, **where, **settings})
 
 
 def prepared(target, events, rewrite=None, cleaner=_REPAIRING):
-    """Yield what the pipeline makes of each event, with each run's state kept between them."""
+    """Yield what the pipeline makes of each event, with states kept between them."""
     pipeline = Pipeline(target, rewrite and Rewrite(**rewrite), make_adapter)
     states = {}
     for position, event in enumerate(events):
         admitted = cleaner.clean(json.dumps(event).encode())
-        run = admitted.summary.run_id
-        result = pipeline.prepare(admitted.body, "key", position, states.get(run))
-        states[run] = result.run_state or states.get(run)
-        yield result
+        summary = admitted.summary
+        run = run_key(summary.run_id, summary.namespace, summary.job)
+        yield prepare_with(states, pipeline, admitted.body, "key", position, run)
 
 
 def adapted(type, event, rewrite=None, **settings):  # noqa: A002

@@ -34,12 +34,19 @@ async def test_the_job_and_its_datasets_arrive_in_the_metalake(backend):
     ]
 
 
-def test_references_to_jobs_move_to_the_metalake_with_the_job():
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, ["orchard/press_pears", "airflow/harvest", "scheduler/season"]),
+        ({"keep_job_namespace": False}, ["press_pears", "harvest", "season"]),
+    ],
+)
+def test_references_to_jobs_move_to_the_metalake_with_the_job(settings, expected):
     event = with_facet("run", "parent", parent("airflow", root=parent("scheduler", "season")))
-    document, edits = adapted("gravitino", event, LAKE)
+    document, edits = adapted("gravitino", event, LAKE, **settings)
     link = document["run"]["facets"]["parent"]
     jobs = [document["job"], link["job"], link["root"]["job"]]
-    assert names(jobs) == [("lake", "press_pears"), ("lake", "harvest"), ("lake", "season")]
+    assert names(jobs) == [("lake", name) for name in expected]
     assert edits["job_name_adapted"] == 3
 
 

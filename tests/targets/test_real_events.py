@@ -1,12 +1,14 @@
 """The real process, between real producers' events and stand-ins that enforce the rules."""
 
+import json
+
 import pytest
 
 from tests.standins.datahub import DataHub
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez
 from tests.support.events import SAMPLES, corpus, sample
-from tests.targets.adapting import LAKE
+from tests.targets.adapting import LAKE, deliver
 from tests.targets.examples import spark_event
 
 JUICE = "urn:li:dataset:(urn:li:dataPlatform:postgres,orchard.public.juice,PROD)"
@@ -42,8 +44,9 @@ async def test_no_event_is_refused_or_dead(gateway, catalogs, source, rewrite):
     await running.drained()
 
     runs = sum("run" in event for event in events)
+    late_starts = int(source == "samples")
     for name, server in servers.items():
-        expected = len(events) if name in ("marquez", "aspects") else runs
+        expected = (len(events) if name in ("marquez", "aspects") else runs) - late_starts
         assert (name, server.refusals, len(server.events)) == (name, [], expected)
         skipped = await running.metric("events_skipped_total", target=name)
         assert skipped == len(events) - expected
@@ -96,3 +99,32 @@ async def test_an_event_without_datasets_erases_nothing_even_after_a_restart(gat
     assert [event["eventType"] for event in hub.events] == ["START", "RUNNING"]
     assert hub.lineage() == before
     assert before.outputs == {JUICE}
+
+
+async def test_with_a_rewrite_each_catalog_gets_the_names_that_check_says(gateway, catalogs):
+    servers, targets = catalogs
+    targets["mapped"] = servers["aspects"].target(platforms={"spark_catalog": "hive"})
+    del targets["aspects"]
+    running = await gateway(rewrite=LAKE, targets=targets)
+    await running.accept(*sample("datahub-oracle-case"), *sample("same-parent-id-two-airflows"))
+    await running.drained()
+
+    platforms = {urn.split(",")[0].split(":")[-1] for urn in servers["datahub"].urns("dataset")}
+    assert platforms == {"oracle", "snowflake", "hive"}
+    assert any(",shop.raw.staff," in urn for urn in servers["datahub"].urns("dataset"))
+    jobs = {event["job"]["name"] for event in servers["gravitino"].events}
+    assert len(jobs) == len(servers["gravitino"].events) == 3
+    checked = json.loads((await running.run("check", "--json")).stdout)["targets"]
+    assert {name: checked[name]["names"] for name in checked if name != "guarded"} == {
+        "gravitino": "Gravitino's, in metalake lake; jobs as namespace/name",
+        "marquez": "Gravitino's, in metalake lake",
+        "datahub": "the URNs that DataHub's connectors make of the producers' own",
+        "mapped": "Gravitino's, on the platform lake, except for spark_catalog (platforms)",
+    }
+    assert "DataHub's connectors" in " ".join((await running.run("check")).stdout.split())
+
+
+async def test_a_task_whose_end_lacks_its_parent_is_one_job_in_marquez(backend):
+    await deliver(marquez := await backend(Marquez), *sample("parent-only-on-start"))
+    assert [bool(event["run"]["facets"]["parent"]) for event in marquez.events] == [True, True]
+    assert {job.partition(":")[2] for job in marquez.graph()["jobs"]} == {"dag", "dag.task"}

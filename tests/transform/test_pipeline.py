@@ -94,7 +94,7 @@ async def test_neither_a_retry_nor_a_replay_is_held_back_by_its_first_pass(gatew
     target, failures = await backend(), [503, 503]
     target.fault = lambda event: failures.pop() if failures else None
     running = await gateway(targets={"catalog": target.target(**SHAPED)})
-    types = ["RUNNING", "RUNNING", "COMPLETE", "START"]
+    types = ["RUNNING", "RUNNING", "COMPLETE", "RUNNING"]
     await running.accept(*(run_event(number=n, event_type=each) for n, each in enumerate(types)))
     await running.drained()
     for reason in ("throttled", "after_terminal"):

@@ -38,6 +38,8 @@ class _TargetSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     auth: str | None
     identifiers: str
     metalake: str | None
+    names: str
+    """Which names it gets, in words."""
     settings: dict[str, Any]
     """The other keys that are set, with secrets masked."""
     probe: Finding | None = None
@@ -120,6 +122,7 @@ def _summarize(config: Config, name: str, pipeline: Pipeline) -> _TargetSummary:
         auth=target.auth_type(),
         identifiers="gravitino" if rewrite else "original",
         metalake=rewrite.metalake if rewrite else None,
+        names=target.names_in_words(rewrite),
         settings=target.model_dump(mode="json", exclude_unset=True, exclude=_SHOWN_APART),
     )
 
@@ -143,8 +146,7 @@ def _show_gateway(config: Config) -> None:
 
 def _show_target(name: str, target: _TargetSummary) -> None:
     output.say((name, "bold"), f"({target.type})", target.url)
-    metalake = f", in metalake {target.metalake}" if target.metalake else ""
-    facts: dict[str, output.Cell] = {"identifiers": target.identifiers + metalake}
+    facts: dict[str, output.Cell] = {"identifiers": target.identifiers, "names": target.names}
     if target.auth:
         facts["auth"] = target.auth
     for key, value in target.settings.items():

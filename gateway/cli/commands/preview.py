@@ -124,9 +124,10 @@ class _Previewer:
         summary, states = event.summary, self._states[target]
         run = run_key(summary.run_id, summary.namespace, summary.job) or ""
         given = self.pipelines[target], event.body, self._key_name, self._position, states.get(run)
-        rendering, prepared = render(*given, other_states={})
-        if prepared and prepared.needs_states:
-            others = {key: states.get(key) for key in prepared.needs_states}
+        others: dict[str, bytes | None] = {}
+        rendering, prepared = render(*given, other_states=others)
+        while prepared and prepared.needs_states:
+            others |= {key: states.get(key) for key in prepared.needs_states}
             rendering, prepared = render(*given, other_states=others)
         if prepared:
             states.update(prepared.other_states)

@@ -4,8 +4,8 @@ from typing import ClassVar, Self
 from pydantic import model_validator
 
 from gateway.config.base import Misplaced
+from gateway.targets.catalogs import KeepsOriginalNames
 from gateway.targets.http.config import HttpTarget
-from gateway.targets.original_names import KeepsOriginalNames
 
 
 class CloudTarget(KeepsOriginalNames, HttpTarget):

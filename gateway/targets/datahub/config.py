@@ -6,7 +6,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from gateway.config.base import Misplaced, Section
+from gateway.config.rewrite import Rewrite
 from gateway.config.shaping import compile_regex
+from gateway.events.job_types import describes_a_whole_stream
+from gateway.events.model import Event
+from gateway.targets.catalogs import KeepsOriginalNames
 from gateway.targets.http.config import HttpTarget
 
 _Env = Literal[
@@ -58,7 +62,7 @@ class Platform(Section):
     """The letter case of names. Unset: kept, or the connector's with `dataset_urns: connectors`."""
 
 
-class DataHubTarget(HttpTarget):
+class DataHubTarget(KeepsOriginalNames, HttpTarget):
     type: Literal["datahub"]
     """DataHub's metadata service (GMS)."""
     api: Literal["openlineage", "ingest"] = "openlineage"
@@ -85,12 +89,15 @@ class DataHubTarget(HttpTarget):
     """Whether a run adds to its job's lineage, or replaces it. true needs `api: ingest`."""
     file_partition_regexp_pattern: str | None = Field(default=None, min_length=1)
     """A regular expression (RE2) whose match is removed from the end of an object store's path."""
-    dataset_urns: Literal["endpoint", "connectors"] = "endpoint"
-    """Whether datasets are named as by DataHub's OpenLineage endpoint, or by its connectors."""
+    dataset_urns: Literal["endpoint", "connectors"] = "connectors"
+    """Whether datasets are named as by DataHub's connectors, or by its OpenLineage endpoint."""
+    identifiers: Literal["gravitino", "original"] | None = None
+    """Which dataset names URNs are made from. Unset: original, unless it has `platforms` or its
+    own rewrite."""
     platforms: dict[str, Word | Platform] = Field(default_factory=dict)
     """The DataHub platform of each Gravitino catalog, or of each URI scheme such as s3."""
     carry_datasets: bool = True
-    """Fills empty inputs or outputs from the run's earlier events, so that none erases lineage."""
+    """Gives an event the lineage that it does not know yet, from its run and its job."""
 
     @property
     def dataset_env(self) -> str:
@@ -103,6 +110,23 @@ class DataHubTarget(HttpTarget):
 
     def key_needing_rewrite(self) -> str | None:
         return "platforms" if self.platforms else None
+
+    @classmethod
+    def asks_for_rewrite(cls, given: dict[str, Any]) -> bool:
+        return bool(given.get("platforms")) or super().asks_for_rewrite(given)
+
+    def replaces_job_lineage(self, event: Event) -> bool:
+        """`api: ingest` patches until a run completes, which a stream's may never do."""
+        if not self.carry_datasets or self.use_patch:
+            return False
+        return self.api == "openlineage" or describes_a_whole_stream(event)
+
+    def names_in_words(self, rewrite: Rewrite | None) -> str:
+        maker = "connectors make" if self.dataset_urns == "connectors" else "endpoint makes"
+        if rewrite is None:
+            return f"the URNs that DataHub's {maker} of the producers' own"
+        mapped = f", except for {', '.join(self.platforms)} (platforms)" if self.platforms else ""
+        return f"Gravitino's, on the platform {rewrite.metalake}{mapped}"
 
     @field_validator("file_partition_regexp_pattern")
     @classmethod

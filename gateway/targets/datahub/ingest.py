@@ -8,6 +8,7 @@ from typing import Any
 from gateway.config.rewrite import Rewrite
 from gateway.events.facets import facet, text
 from gateway.events.identifiers import Identifier, identifier_of
+from gateway.events.job_types import describes_a_whole_stream
 from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets, kind_of
 from gateway.events.sent_name import SentName
@@ -20,7 +21,7 @@ from gateway.targets.datahub.aspects import audit_stamp, documentation, info, ru
 from gateway.targets.datahub.columns import needs_escapes
 from gateway.targets.datahub.config import DEFAULT_ENV, DataHubTarget
 from gateway.targets.datahub.datasets import DatasetNames
-from gateway.targets.datahub.edges import Graph
+from gateway.targets.datahub.edges import Edges, Graph
 from gateway.targets.datahub.endpoint import PATH as ENDPOINT_PATH
 from gateway.targets.datahub.facets import INGEST_FACETS, dag_tags
 from gateway.targets.datahub.lineage import LineageWriter
@@ -108,7 +109,7 @@ class IngestAdapter(HttpAdapter):
             if urn != job:
                 yield lifecycle.status(urn)
             upstream = [job_urn(*urn_parts(each)) for each in edges.upstream_jobs]
-            replaces = other is None and not self._target.use_patch
+            replaces = other is None and self._replaces(event, edges)
             yield from writer.of_job(urn, edges, upstream, replaces=replaces)
         if kind_of(event) == "run":
             inputs, outputs = map(writer.urns, (graph.jobs[None].inputs, graph.jobs[None].outputs))
@@ -116,6 +117,16 @@ class IngestAdapter(HttpAdapter):
         dag = (facet(event.get("run"), "airflow") or {}).get("dag") or {}
         yield from add_tags(flow, sorted(set(dag_tags(dag.get("tags")))), limit, edits)
         yield from tags_and_owners(job, event["job"], limit, edits)
+
+    def _replaces(self, event: Event, edges: Edges) -> bool:
+        """Both sides and the columns share one aspect, so any other event must be a patch."""
+        if self._target.use_patch:
+            return False
+        has_completed = kind_of(event) == "run" and event.get("eventType") == "COMPLETE"
+        if has_completed and self._target.carry_datasets:
+            return True  # a side that is still empty was empty in all of the run
+        knows_all = has_completed or kind_of(event) == "job" or describes_a_whole_stream(event)
+        return knows_all and bool(edges.inputs and edges.outputs)
 
     def _describe(self, event: Event, flow: str, job: str, orchestrator: str) -> Iterator[Proposal]:
         name = event["job"]["name"]

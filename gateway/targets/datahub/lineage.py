@@ -40,8 +40,6 @@ class LineageWriter:
         } | ({"inputDatajobEdges": upstream_jobs} if upstream_jobs else {})
         if not any(sides.values()):
             return
-        # Both sides live in one aspect, so only a patch can leave an empty side untouched.
-        replaces = replaces and all(sides.values())
         columns = self._columns(edges.columns, as_patch=not replaces)
         if replaces:
             aspect = {key: [*map(self._edge, urns)] for key, urns in sides.items()}

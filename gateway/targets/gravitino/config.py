@@ -1,15 +1,17 @@
 from typing import Literal
 
+from gateway.config.rewrite import Rewrite
+from gateway.targets.catalogs import CatalogTarget
 from gateway.targets.http.config import HttpTarget
 
 
-class GravitinoTarget(HttpTarget):
+class GravitinoTarget(CatalogTarget, HttpTarget):
     type: Literal["gravitino"]
     """Apache Gravitino's lineage endpoint, /api/lineage."""
     unresolved_datasets: Literal["keep", "omit"] = "keep"
     """omit leaves out the datasets that are not known to be a Gravitino object. A server with
     authorization on refuses a whole event for one of them."""
-    keep_job_namespace: bool = False
+    keep_job_namespace: bool = True
     """Name each job namespace/name, since the rewrite's metalake takes its namespace's place."""
 
     @property
@@ -17,4 +19,9 @@ class GravitinoTarget(HttpTarget):
         return self.unresolved_datasets == "omit"
 
     def key_needing_rewrite(self) -> str | None:
-        return "keep_job_namespace" if self.keep_job_namespace else super().key_needing_rewrite()
+        is_asked_for = self.keep_job_namespace and "keep_job_namespace" in self.model_fields_set
+        return "keep_job_namespace" if is_asked_for else None
+
+    def names_in_words(self, rewrite: Rewrite | None) -> str:
+        jobs = "as namespace/name" if self.keep_job_namespace else "without their namespaces"
+        return super().names_in_words(rewrite) + (f"; jobs {jobs}" if rewrite else "")

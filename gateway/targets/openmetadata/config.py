@@ -2,8 +2,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from gateway.targets.catalogs import KeepsOriginalNames
 from gateway.targets.http.config import HttpTarget
-from gateway.targets.original_names import KeepsOriginalNames
 
 _EventType = Annotated[
     Literal["START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER"],

@@ -5,8 +5,11 @@ Datasets are remembered as received, so that they go through today's rewrite wit
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 from gateway.events.codec import decode, encode
+from gateway.events.facets import facet, map_objects, with_facet
+from gateway.events.identifiers import identifier_of
 from gateway.events.model import SIDES, Dataset, Event
 from gateway.events.packing import pack_quickly, unpack
 from gateway.transform.shape.reasons import ShapeEdit
@@ -15,7 +18,8 @@ from gateway.transform.shape.state import RunState
 MAX_SIDE_BYTES = 1024 * 1024
 
 _NAMING = frozenset({"symlinks", "catalog", "storage", "datasetType"})
-_FALLBACKS = (_NAMING | {"columnLineage", "lineage", "schema"}, _NAMING)
+EDGE_FACETS = _NAMING | {"columnLineage", "lineage"}
+_FALLBACKS = (EDGE_FACETS | {"schema"}, EDGE_FACETS, _NAMING)
 _OF_ONE_EVENT = {"inputs": "inputFacets", "outputs": "outputFacets"}
 # Below this, packing costs more time than the disk saves.
 _PACK_FROM_BYTES = 512
@@ -27,13 +31,22 @@ def carry(
     edits: Counter[str],
     is_excluded: Callable[[Dataset], bool] | None = None,
 ) -> Event:
-    """Remember each side that has datasets, and fill each that would reach the target empty."""
+    """Remember each side that has datasets, and fill each that would reach the target empty.
+
+    An output that is named again without its column lineage gets that too.
+    """
+    outputs = event.get("outputs", ())
+    lacks_columns = not all(facet(each, "columnLineage") for each in outputs)
+    if lacks_columns and b'"columnLineage"' in _json_of(state, "outputs"):
+        given, event = event, with_earlier_columns(event, recall(state, "outputs"))
+        if event is not given:
+            edits[ShapeEdit.COLUMNS_CARRIED] += 1
     for side in SIDES:
         present = event.get(side) or []
         if present and not (is_excluded and all(map(is_excluded, present))):
-            _remember(state, side, present, edits)
-        elif earlier := _recall(state, side):
-            event = {**event, side: present + decode(earlier)[side]}
+            remember(state, side, present, edits)
+        elif earlier := recall(state, side):
+            event = {**event, side: present + earlier}
             edits[ShapeEdit.CARRIED] += 1
     return event
 
@@ -41,40 +54,64 @@ def carry(
 def carry_back(held: Event, state: RunState, edits: Counter[str]) -> Event:
     """Fill the empty sides of an event that was held until its run had named more."""
     for side in SIDES:
-        if not held.get(side) and (later := _recall(state, side)):
-            held = {**held, side: decode(later)[side]}
+        if not held.get(side) and (later := recall(state, side)):
+            held = {**held, side: later}
             edits[ShapeEdit.CARRIED] += 1
     return held
 
 
 def carried_sides(state: RunState, most_bytes: int) -> Event | None:
     """Return the sides that `carry` could fill in; None if they are larger than that."""
-    bodies = [_recall(state, side) for side in state.carried]
+    bodies = [_json_of(state, side) for side in state.carried]
     if sum(map(len, bodies)) > most_bytes:
         return None
     return {side: each for body in bodies for side, each in decode(body).items()}
 
 
-def _remember(state: RunState, side: str, present: list[Dataset], edits: Counter[str]) -> None:
+def with_earlier_columns(event: Event, earlier: list[Dataset]) -> Event:
+    """Give each output the lineage that it had before, for the columns of which it says nothing."""
+    by_name = {identifier_of(each): each for each in earlier}
+
+    def fill(output: Dataset) -> Dataset:
+        before = by_name.get(identifier_of(output))
+        known, own = _columns(before), _columns(output)
+        if known.keys() <= own.keys():
+            return output
+        lineage = facet(output, "columnLineage") or facet(before, "columnLineage") or {}
+        return with_facet(output, "columnLineage", {**lineage, "fields": known | own})
+
+    return map_objects(event, "outputs", fill)
+
+
+def remember(state: RunState, side: str, present: list[Dataset], edits: Counter[str]) -> None:
     # Statistics and test results would be counted again with every event that carried them.
     key = _OF_ONE_EVENT[side]
     lasting = [{**each, key: {}} if each.get(key) else each for each in present]
-    body = encode({side: lasting})
+    body = encode({side: lasting}) if present else b""
     if len(body) > MAX_SIDE_BYTES:
         edits[ShapeEdit.CARRY_REDUCED] += 1
-        reduced = (encode({side: [_only(each, kept) for each in lasting]}) for kept in _FALLBACKS)
+        reduced = (encode({side: [with_only(it, kept) for it in lasting]}) for kept in _FALLBACKS)
         body = next((each for each in reduced if len(each) <= MAX_SIDE_BYTES), b"")
     if not body:
         state.carried.pop(side, None)
-    elif body != _recall(state, side):
+    elif body != _json_of(state, side):
         state.carried[side] = body if len(body) < _PACK_FROM_BYTES else pack_quickly(body)
 
 
-def _recall(state: RunState, side: str) -> bytes:
+def recall(state: RunState, side: str) -> list[Dataset]:
+    return decode(body)[side] if (body := _json_of(state, side)) else []
+
+
+def with_only(dataset: Dataset, kept: frozenset[str]) -> Dataset:
+    facets = {name: each for name, each in (dataset.get("facets") or {}).items() if name in kept}
+    return {"namespace": dataset["namespace"], "name": dataset["name"], "facets": facets}
+
+
+def _json_of(state: RunState, side: str) -> bytes:
     stored = state.carried.get(side, b"")
     return unpack(stored) if stored and not stored.startswith(b"{") else stored
 
 
-def _only(dataset: Dataset, kept: frozenset[str]) -> Dataset:
-    facets = {name: each for name, each in (dataset.get("facets") or {}).items() if name in kept}
-    return {"namespace": dataset["namespace"], "name": dataset["name"], "facets": facets}
+def _columns(dataset: Dataset | None) -> dict[str, Any]:
+    fields = (facet(dataset, "columnLineage") or {}).get("fields")
+    return fields if type(fields) is dict else {}

@@ -5,7 +5,7 @@ decides for its run. From then on all of the run is sent, so no run is left open
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,19 +16,29 @@ from gateway.events.facets import facet
 from gateway.events.footprint import footprint_of
 from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import identifier_of
-from gateway.events.model import SIDES, Event
+from gateway.events.job_types import is_parent_by_type, is_streaming
+from gateway.events.model import ENDS, SIDES, Event
 from gateway.events.packing import pack_quickly, unpack
 from gateway.events.relations import run_key
 from gateway.events.verdicts import Skip
 from gateway.transform.shape.carrying import carry_back
 from gateway.transform.shape.filtering import type_of
 from gateway.transform.shape.output_names import name_from_outputs, why_unnamed, with_new_names
-from gateway.transform.shape.parents import ancestors_of, is_parent_by_type
+from gateway.transform.shape.parents import ancestors_of
 from gateway.transform.shape.reasons import ShapeEdit
 from gateway.transform.shape.run_throttle import note_sent, rewind_job, why_too_soon
 from gateway.transform.shape.skip_runs import why_empty
-from gateway.transform.shape.state import Children, Held, Opened, RunState, children_key, job_key
-from gateway.transform.shape.throttle import COMPARED_FACETS, ENDS, lineage_digest, time_of
+from gateway.transform.shape.state import (
+    Children,
+    Held,
+    Opened,
+    OtherStates,
+    RunState,
+    children_key,
+    job_key,
+)
+from gateway.transform.shape.streaming import why_it_would_erase, without_erasing
+from gateway.transform.shape.throttle import COMPARED_FACETS, lineage_digest, time_of
 
 MAX_HELD_EVENTS = 16
 MAX_HELD_BYTES = 1024 * 1024
@@ -43,8 +53,7 @@ class Arrival(Struct, frozen=True):
     shaped: Event
     position: int
     state: RunState
-    others: Mapping[str, RunState]
-    """By `Holder.other_keys`."""
+    others: OtherStates
     shape: Callable[[Event], Event]
     """Makes of a held event what `shaped` is of `received`."""
     edits: Counter[str]
@@ -52,6 +61,8 @@ class Arrival(Struct, frozen=True):
 
 class Holder:
     def __init__(self, shaping: Shaping, metalake: str | None) -> None:
+        self._holds_any_run = bool(shaping.holding_settings())
+        self._holds_streams = shaping.holds_streaming_runs
         self._skip_runs = shaping.skip_runs
         self._seconds = shaping.throttle.runs_seconds
         globs = shaping.job_names_from_output
@@ -60,17 +71,20 @@ class Holder:
         self._carries = shaping.carry_datasets
         self._sends_starts = any(map(shaping.filter.lets_through, ("START", "RUNNING")))
 
+    def applies_to(self, event: Event, state: RunState) -> bool:
+        return self._holds_any_run or bool(state.held) or is_streaming(event)
+
     def other_keys(self, event: Event, state: RunState) -> list[str]:
         """Name the states, besides its run's, that the event is judged by."""
         ancestors = _ancestors(event, state)
         keys = [*ancestors, *map(children_key, (_own_key(event), *ancestors))]
-        return [*keys, job_key(*identifier_of(event["job"]))] if self._seconds else keys
+        return [*keys, _job_key(event)] if self._seconds or self._guards(event) else keys
 
     def admit(self, arrival: Arrival) -> list[Event]:
         """Return the events to send, this one last. Raises `Skip` if it is held."""
         event, state, position = arrival.received, arrival.state, arrival.position
         _rewind(state, position)
-        job = arrival.others[job_key(*identifier_of(event["job"]))] if self._seconds else None
+        job = arrival.others[_job_key(event)] if self._seconds else None
         if job:
             rewind_job(job, state, position, is_first=not (state.opened or state.held))
         run, events = [*state.held, _summary(arrival.shaped, position)], [arrival.shaped]
@@ -83,14 +97,19 @@ class Holder:
             if skip and _hold(arrival, run):
                 state.ancestors = ancestors
                 raise skip
-            if self._lacks_start(run):
+            if self._holds_any_run and self._lacks_start(run):
                 arrival.edits[ShapeEdit.START_UNKNOWN] += 1
             state.opened = Opened(run[0].position, position, run[0].time)
             events = self._open(arrival, state.opened, children, renames)
         state.opened.ended |= any(each.event_type in ENDS for each in run)
         if job:
             note_sent(run, state.opened, job)
+        if self._guards(arrival.shaped):
+            events = without_erasing(events, arrival.others[_job_key(event)], arrival.edits)
         return _with_family(arrival, events, ancestors)
+
+    def _guards(self, event: Event) -> bool:
+        return self._holds_streams and is_streaming(event)
 
     def _why_held(
         self, arrival: Arrival, run: list[Held], job: RunState | None, renames: bool
@@ -106,7 +125,11 @@ class Holder:
         last, seconds = job.last_run if job else None, self._seconds
         if seconds and (skip := why_too_soon(seconds, run, last, has_ended=has_ended)):
             return skip
-        return why_unnamed(run, has_ended=has_ended) if renames else None
+        if renames and (skip := why_unnamed(run, has_ended=has_ended)):
+            return skip
+        if not self._guards(event := arrival.shaped):
+            return None
+        return why_it_would_erase(event, run, arrival.others[_job_key(arrival.received)])
 
     def _lacks_start(self, run: list[Held]) -> bool:
         return self._sends_starts and all(each.event_type != "START" for each in run)
@@ -146,6 +169,10 @@ def _own_key(event: Event) -> str:
     return run_key(event["run"]["runId"], *identifier_of(event["job"])) or ""
 
 
+def _job_key(event: Event) -> str:
+    return job_key(*identifier_of(event["job"]))
+
+
 def _ancestors(event: Event, state: RunState) -> dict[str, str]:
     found = state.ancestors | ancestors_of(event)
     found.pop(_own_key(event), None)
@@ -172,11 +199,7 @@ def _summary(event: Event, position: int) -> Held:
 
 def _hold(arrival: Arrival, run: list[Held]) -> bool:
     """Add the event to the held ones, unless that is too much; then its run must be sent."""
-    # `drop_after_terminal` may have made it a repeat of the run's end.
-    timing = {
-        key: arrival.shaped[key] for key in ("eventType", "eventTime") if key in arrival.shaped
-    }
-    packed = pack_quickly(encode(arrival.received | timing))
+    packed = pack_quickly(encode(arrival.received))
     held = [*run[:-1], replace(run[-1], packed=packed, footprint=footprint_of(arrival.received))]
     if len(held) > MAX_HELD_EVENTS:
         # A long run's reports differ in their metrics alone, and a later one replaces an earlier.

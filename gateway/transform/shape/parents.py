@@ -12,8 +12,6 @@ from gateway.transform.shape.state import Parent, RunState
 
 MAX_PARENT_BYTES = 64 * 1024
 
-_PARENT_TYPES = frozenset({"DAG", "TASK", "APPLICATION"})
-
 
 def carry_parent(event: Event, position: int, state: RunState, edits: Counter[str]) -> Event:
     """Remember the START's parent, or else the first one, and give it to events that have none."""
@@ -39,10 +37,3 @@ def ancestors_of(event: Event) -> dict[str, str]:
         if is_named(each.get("job")) and (key := run_key(run_id, *identifier_of(each["job"]))):
             ancestors[key] = run_id
     return ancestors
-
-
-def is_parent_by_type(event: Event) -> bool:
-    """Tell a DAG, a task, a Spark application or a dbt invocation, before any child is seen."""
-    job_type = facet(event["job"], "jobType")
-    kind, integration = text(job_type, "jobType").upper(), text(job_type, "integration").upper()
-    return kind in _PARENT_TYPES or (integration == "DBT" and kind in ("JOB", "PROJECT"))

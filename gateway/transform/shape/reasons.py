@@ -12,6 +12,7 @@ class ShapeSkip(StrEnum):
     WITHOUT_OUTPUTS = "without_outputs"
     RUN_THROTTLED = "run_throttled"
     AWAITING_OUTPUT = "awaiting_output"
+    AWAITING_DATASETS = "awaiting_datasets"
 
 
 class ShapeEdit(StrEnum):
@@ -21,6 +22,9 @@ class ShapeEdit(StrEnum):
     FACET_SHED = "facet_shed"
     JOB_RENAMED = "job_renamed"
     SENT_AS_END = "late_event_sent_as_end"
+    SENT_AS_END_ALONE = "run_sent_as_end_alone"
+    JOB_LINEAGE_REPEATED = "job_lineage_repeated"
+    COLUMNS_CARRIED = "column_lineage_carried"
     PARENT_CARRIED = "parent_carried"
     NAMED_FROM_OUTPUT = "job_named_from_output"
     HELD_SENT = "held_event_sent"

@@ -1,14 +1,17 @@
-"""What a target remembers of a run, between its events.
+"""What a target remembers of a run or a job, between its events.
 
 A mark holds the buffer position of the event that set it, and binds only events at greater
 positions. So an event that comes again, in a retry or a replay, never meets its own mark.
 """
 
 import zlib
+from collections.abc import Mapping
 from hashlib import blake2b
 
 import msgspec
 from msgspec import Struct
+
+from gateway.events.relations import JOB_LINEAGE_PREFIX
 
 _VERSION = b"\x01"
 _HEADER_BYTES = 5
@@ -23,8 +26,8 @@ class Running(Struct, frozen=True, array_like=True):
     """A digest of each side that has had datasets."""
 
 
-class Ended(Struct, frozen=True, array_like=True):
-    """The first end that was sent."""
+class Mark(Struct, frozen=True, array_like=True):
+    """An end of the run, or the START of a retry."""
 
     position: int
     event_type: str
@@ -89,7 +92,10 @@ class RunState(Struct, omit_defaults=True):
     carried: dict[str, bytes] = {}
     """For each side, the latest datasets as JSON, packed if large. No mark: a rewind needs them."""
     running: Running | None = None
-    ended: Ended | None = None
+    ended: Mark | None = None
+    """The first end."""
+    after_end: list[Mark] = []
+    """The latest of the ends and retries that followed it, in order."""
     sent: dict[bytes, int] = {}
     """For a digest of each dataset that was sent, the position of the first event with it."""
     parent: Parent | None = None
@@ -103,12 +109,56 @@ class RunState(Struct, omit_defaults=True):
     """The job's `last_run` when this run began, which a replay goes back to."""
     last_run: LastRun | None = None
     """Only under a `job_key`."""
+    sides: list[str] = []
+    """Only under a `job_key`: the sides on which the target has a streaming job's edges."""
     children: Children | None = None
     """Only under a `children_key`."""
+    day: str = ""
+    """Only under a `job_lineage_key`. It changes daily, so that a state in use never grows old."""
+
+
+class StatesNeeded(Exception):
+    """Its arguments are the keys of states that have not been loaded."""
+
+
+class OtherStates:
+    """The states that an event reads and changes besides its run's."""
+
+    def __init__(self, stored: Mapping[str, bytes | None] | None) -> None:
+        """`stored` has those that were asked for so far. None says that there are none to load."""
+        self._stored = stored
+        self._opened: dict[str, RunState] = {}
+
+    def require(self, *keys: str) -> None:
+        """Raises `StatesNeeded`. Asking early, and for several at once, saves repeated work."""
+        if self._stored is not None and (missing := [k for k in keys if k not in self._stored]):
+            raise StatesNeeded(*missing)
+
+    def __getitem__(self, key: str) -> RunState:
+        if key not in self._opened:
+            self.require(key)
+            self._opened[key] = load_state(self._bytes(key))
+        return self._opened[key]
+
+    def changed(self) -> tuple[tuple[str, bytes], ...]:
+        dumped = ((key, dump_state(each, self._bytes(key))) for key, each in self._opened.items())
+        return tuple((key, new) for key, new in dumped if new)
+
+    def _bytes(self, key: str) -> bytes | None:
+        return self._stored[key] if self._stored else None
+
+
+def digest(content: bytes) -> bytes:
+    return blake2b(content, digest_size=8).digest()
 
 
 def job_key(namespace: str, name: str) -> str:
     return "job:" + blake2b(msgspec.json.encode((namespace, name)), digest_size=16).hexdigest()
+
+
+def job_lineage_key(sent_job: str) -> str:
+    """By the target's own name for the job, which several of the producers' jobs may share."""
+    return JOB_LINEAGE_PREFIX + blake2b(sent_job.encode(), digest_size=16).hexdigest()
 
 
 def children_key(run: str) -> str:

@@ -6,7 +6,7 @@ from gateway.config.rewrite import Rewrite
 from gateway.targets.registry import make_adapter
 from tests.support.events import corpus, run_event, sample
 from tests.targets.adapting import LAKE, columns, dataset, deliver, target_of
-from tests.targets.datahub.test_urns import graph, named, urn
+from tests.targets.datahub.test_urns import ENDPOINT, graph, named, urn
 from tests.targets.examples import awkward_event
 
 CONNECTORS = {"dataset_urns": "connectors"}
@@ -21,7 +21,7 @@ def table(link, name, at=("s3://wh", "t"), **facets):
 
 @pytest.mark.parametrize(
     ("settings", "read", "written"),
-    [({}, "ORCL.HR.STAFF", "SHOP.RAW.STAFF"), (CONNECTORS, "hr.staff", "shop.raw.staff")],
+    [(ENDPOINT, "ORCL.HR.STAFF", "SHOP.RAW.STAFF"), ({}, "hr.staff", "shop.raw.staff")],
 )
 async def test_oracle_and_snowflake(hub, api, settings, read, written):
     await deliver(hub, *sample("datahub-oracle-case"), api=api, **settings)
@@ -96,7 +96,7 @@ async def test_columns_have_their_connectors_case(hub, api):
 @pytest.mark.parametrize(
     ("name", "entry", "settings", "expected"),
     [
-        ("c.Raw.T", {"platform": "snowflake"}, {}, "snowflake,Raw.T"),
+        ("c.Raw.T", {"platform": "snowflake"}, ENDPOINT, "snowflake,Raw.T"),
         ("c.Raw.T", {"platform": "db2", "case": "upper"}, {}, "db2,RAW.T"),
         (
             "c.Raw.T",

@@ -105,9 +105,9 @@ def test_table_symlinks_go_only_where_they_would_override_the_rewrite():
     assert edits["symlink_removed"] == 1
 
 
-def test_real_events_keep_their_identifiers_when_nothing_is_set():
+def test_real_events_keep_their_identifiers_under_the_endpoints_own_rules():
     for event in (each for each in corpus() if "run" in each):
-        document, _ = adapted("datahub", event)
+        document, _ = adapted("datahub", event, dataset_urns="endpoint")
         for side in ("inputs", "outputs"):
             assert names(document.get(side) or ()) == names(event.get(side) or ())
         assert names([document["job"]]) == names([event["job"]])

@@ -14,6 +14,7 @@ from tests.targets.adapting import (
 from tests.targets.examples import awkward_event, spark_event
 
 ENTITIES = ("dataFlow", "dataJob", "dataset", "dataProcessInstance")
+ENDPOINT = {"dataset_urns": "endpoint"}
 PARTITION = {"file_partition_regexp_pattern": r"/dt=[\d-]+"}
 
 
@@ -60,13 +61,11 @@ async def named(hub, source, **settings):
         (linked("s3://w", "t", "table/db/t", to="arn:aws:glue:eu:1"), urn("glue", "db.t")),
     ],
 )
-async def test_with_nothing_set_datasets_are_named_as_datahub_names_them(
-    hubs, api, source, expected
-):
+async def test_datasets_can_be_named_as_datahubs_endpoint_names_them(hubs, api, source, expected):
     direct, hub = await hubs(), await hubs()
     assert await status_unadapted(direct, run_event(inputs=[source])) == 200
     assert direct.lineage().inputs == {expected}
-    assert await named(hub, source, api=api) == expected
+    assert await named(hub, source, api=api, **ENDPOINT) == expected
 
 
 @pytest.mark.parametrize(
@@ -83,7 +82,7 @@ async def test_with_nothing_set_datasets_are_named_as_datahub_names_them(
     ],
 )
 async def test_a_dataset_that_datahub_would_drop_or_fail_on_arrives(hub, api, source, expected):
-    assert await named(hub, source, api=api) == expected
+    assert await named(hub, source, api=api, **ENDPOINT) == expected
 
 
 async def test_delimiters_are_escaped_as_datahubs_connectors_do(hub, api):
@@ -164,7 +163,12 @@ async def test_server_env_stands_for_a_server_that_has_its_own(hubs, api):
         (dataset("hdfs://nn", "/a/dt=1"), PARTITION, "hdfs,/a/dt=1"),
         (linked("s3://w", "t/dt=1", "db.t"), PARTITION, "hive,db.t"),
         (dataset("s3://raw", "a"), {"file_partition_regexp_pattern": ".*"}, "s3,raw/a"),
-        (dataset("s3://raw", "a/dt=1"), {**PARTITION, "rewrite": LAKE}, "lake,s3://raw/a"),
+        (dataset("s3://raw", "a/dt=1"), {**PARTITION, "rewrite": LAKE}, "s3,raw/a"),
+        (
+            dataset("s3://raw", "a/dt=1"),
+            {**PARTITION, **ENDPOINT, "rewrite": LAKE},
+            "lake,s3://raw/a",
+        ),
         (linked("s3://w", "t", "db.t"), {"rewrite": LAKE}, "lake,spark_catalog.db.t"),
         (
             linked("s3://w", "t", "db.t"),
@@ -188,7 +192,7 @@ async def test_settings_that_name_datasets(hub, api, source, settings, expected)
         (dataset("file", "/tmp/a"), "file,all./tmp/a"),
         (dataset("bigquery", "p.d.t"), "bigquery,all.p.d.t"),
         (dataset("lake", "ice.db.t"), "lake,all.ice.db.t"),
-        (dataset("gs://raw", "a"), "lake,all.gs://raw/a"),
+        (dataset("gs://raw", "a"), "gcs,all.raw/a"),
     ],
 )
 async def test_platforms_put_gravitinos_objects_on_the_connectors_datasets(
@@ -241,7 +245,7 @@ async def test_events_with_an_empty_side_erase_nothing(hub, api):
 @pytest.mark.parametrize(
     "settings",
     [
-        {},
+        ENDPOINT,
         {"rewrite": LAKE, "platforms": {"spark_catalog": "hive", "s3": "s3"}, "env": "PROD"},
         {"orchestrator": "Cron", "common_dataset_platform_instance": "eu", **PARTITION},
     ],

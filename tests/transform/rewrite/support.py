@@ -59,6 +59,17 @@ def pipeline_for(rewrite=None, discovered=None, **settings):
     return Pipeline(target, rewrite, make_adapter, rewriter)
 
 
+def prepare_with(states, pipeline, body, key, position, run):
+    """Prepare an event with the states that it asks for, and keep those that it changes."""
+    given, others = (body, key, position, states.get(run)), {}
+    while (prepared := pipeline.prepare(*given, other_states=others)).needs_states:
+        others |= {each: states.get(each) for each in prepared.needs_states}
+    if prepared.run_state is not None:
+        states[run] = prepared.run_state
+    states.update(prepared.other_states)
+    return prepared
+
+
 class Feed:
     """Numbers events and keeps each run's state, as the buffer does."""
 
@@ -81,14 +92,8 @@ class Feed:
             self.position += 1
             position = first + index if first else self.position
             run = "run" in event and run_key(event["run"]["runId"], *identifier_of(event["job"]))
-            given = json.dumps(event).encode(), key, position, self.states.get(run)
-            self.last = self.pipeline.prepare(*given, other_states={})
-            if keys := self.last.needs_states:
-                others = {each: self.states.get(each) for each in keys}
-                self.last = self.pipeline.prepare(*given, other_states=others)
-            if self.last.run_state is not None:
-                self.states[run] = self.last.run_state
-            self.states.update(self.last.other_states)
+            body = json.dumps(event).encode()
+            self.last = prepare_with(self.states, self.pipeline, body, key, position, run)
             self.edits += self.last.edits
             sent += map(json.loads, self.last.bodies)
         return sent

@@ -9,14 +9,19 @@ PEARS, JUICE, CIDER = (dataset("orchard", name) for name in ("pears", "juice", "
 
 
 class Run:
-    def __init__(self, job="press", number=0, parent=None, root=None, job_type=None):
-        """`number` tells a job's runs apart, and is the second at which this one begins."""
+    def __init__(self, job="press", number=0, parent=None, root=None, job_type=None, **kind):
+        """`number` tells a job's runs apart, and is the second at which this one begins.
+
+        `kind` has the other keys of the job's `jobType` facet.
+        """
         self.id = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{job} {number}"))
         self.job, self._second = {"namespace": "orchard", "name": job}, number
         self._parent = parent and facet(
             **parent.reference, **({"root": root.reference} if root else {})
         )
-        self._job_facets = {"facets": {"jobType": facet(jobType=job_type)}} if job_type else {}
+        self._job_facets = (
+            {"facets": {"jobType": facet(jobType=job_type, **kind)}} if job_type else {}
+        )
 
     @property
     def reference(self):

@@ -8,7 +8,6 @@ from tests.transform.rewrite.support import (
     column_lineage,
     dataset,
     names,
-    pipeline_for,
     reference,
     sources_of,
     table,
@@ -33,10 +32,28 @@ def test_sample_without_datasets():
     assert (running["inputs"], running["outputs"]) == (start["inputs"], start["outputs"])
 
 
-def test_it_is_on_only_for_datahub_unless_asked_for():
-    assert pipeline_for(type="datahub").stateful
-    assert not pipeline_for(type="marquez").stateful
-    assert not pipeline_for(type="datahub", carry_datasets=False).stateful
+@pytest.mark.parametrize(
+    ("kind", "settings", "is_on"),
+    [
+        ("datahub", {}, True),
+        ("marquez", {}, True),
+        ("marquez", {"carry_datasets": False}, False),
+        ("gravitino", {}, False),
+        ("openlineage", {}, False),
+    ],
+)
+def test_it_is_on_where_an_empty_side_would_erase_edges(kind, settings, is_on):
+    _, end = Feed(type=kind, **settings).send_all([START, BARE])
+    assert bool(end["inputs"]) == bool(end["outputs"]) == is_on
+
+
+def test_an_output_that_is_named_again_keeps_its_column_lineage_and_gives_it_to_no_other(feed):
+    again, other = feed.send(run_event(inputs=[], outputs=[table("db.result"), table("db.b")]))[
+        "outputs"
+    ]
+    assert sources_of(again, "id") == ["spark_catalog.db.source"]
+    assert "columnLineage" not in other["facets"]
+    assert feed.edits["column_lineage_carried"] == 1
 
 
 @pytest.mark.parametrize(
@@ -98,7 +115,12 @@ def test_a_side_with_only_excluded_datasets_counts_as_empty():
 
 
 @pytest.mark.parametrize(
-    ("huge", "left"), [("documentation", {"symlinks", "columnLineage"}), ("schema", {"symlinks"})]
+    ("huge", "left"),
+    [
+        ("documentation", {"symlinks", "columnLineage"}),
+        ("schema", {"symlinks", "columnLineage"}),
+        ("columnLineage", {"symlinks"}),
+    ],
 )
 def test_a_side_too_large_to_remember_gives_up_facets_first(feed, huge, left):
     output = {**RESULT, "facets": {**RESULT["facets"], huge: facet(text="x" * MAX_SIDE_BYTES)}}

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.events import facet, run_event, sample
-from tests.transform.rewrite.support import Feed, column_lineage, dataset, names, reference
+from tests.transform.rewrite.support import Feed, column_lineage, dataset, reference
 
 MINUTE = {"running_seconds": 60}
 NEW = dataset("s3://b", "new")
@@ -72,29 +72,6 @@ def test_a_throttled_event_is_still_carried():
     assert feed.send(running(0, outputs=[NEW]))
     assert not feed.send(running(1, outputs=[documented]))
     assert feed.send(run_event(outputs=[]))["outputs"] == [documented]
-
-
-def test_sample_out_of_order():
-    feed = Feed(drop_after_terminal=True)
-    assert passing(feed, sample("out-of-order")) == [True, False]
-    assert feed.last.skipped == "after_terminal"
-
-
-@pytest.mark.parametrize("end", ["COMPLETE", "FAIL", "ABORT"])
-def test_after_its_end_a_run_is_not_reopened_but_may_end_again(end):
-    types = ["RUNNING", end, "START", "RUNNING", "OTHER", "FAIL"]
-    events = [run_event(number=n, event_type=each) for n, each in enumerate(types)]
-    assert passing(Feed(drop_after_terminal=True), events) == [True, True, False, False, True, True]
-
-
-def test_a_late_event_with_new_datasets_is_sent_as_the_end_once():
-    feed = Feed(drop_after_terminal=True)
-    end = feed.send(run_event(number=9, event_type="FAIL", outputs=[]))
-    late = feed.send(running(1, outputs=[NEW]))
-    assert (late["eventType"], late["eventTime"]) == ("FAIL", end["eventTime"])
-    assert names(late["outputs"]) == ["new"]
-    assert feed.edits == {"late_event_sent_as_end": 1}
-    assert feed.send(running(2, outputs=[NEW])) is None
 
 
 STORY = [
