@@ -20,6 +20,10 @@ def describes_a_whole_stream(event: Event) -> bool:
     return is_streaming(event) and not is_micro_batch(event) and all(map(event.get, SIDES))
 
 
+def is_rdd_job(event: Event) -> bool:
+    return _said(event, "jobType") == "RDD_JOB" and _said(event, "integration") == "SPARK"
+
+
 def is_parent_by_type(event: Event) -> bool:
     """Tell a DAG, a task, a Spark application or a dbt invocation, before any child is seen."""
     kind = _said(event, "jobType")

@@ -35,7 +35,7 @@ from gateway.transform.shape.job_lineage import with_job_lineage
 from gateway.transform.shape.names import Names
 from gateway.transform.shape.parents import carry_parent
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
-from gateway.transform.shape.run_ends import as_its_run_stands, skip_if_late
+from gateway.transform.shape.run_ends import as_its_run_stands, skip_if_late, with_implied_end
 from gateway.transform.shape.state import (
     OtherStates,
     RunState,
@@ -53,6 +53,7 @@ EDIT_REASONS = tuple(sorted({each.value for each in (*DatasetEdit, *ShapeEdit, *
 
 _STORIES = {
     ShapeEdit.SENT_AS_END: "with the type and time of its run's end",
+    ShapeEdit.START_SENT_AS_END: "as a COMPLETE, since Spark sends none for such a job",
     ShapeEdit.SENT_AS_END_ALONE: "alone and without datasets, which keeps its job's edges",
     ShapeEdit.JOB_LINEAGE_REPEATED: "with the lineage that its job had",
     ShapeEdit.HELD_SENT: "after events that were held back",
@@ -240,6 +241,8 @@ class Pipeline:
         return job_lineage_key(str(self.adapter.sent_job(event)))
 
     def _bodies(self, event: Event, edits: Counter[str], others: OtherStates) -> list[bytes]:
+        if self._target.drop_after_terminal:
+            event = with_implied_end(event, edits)
         if self._target.replaces_job_lineage(event) and kind_of(event) == "run":
             event = with_job_lineage(event, others[self._lineage_key(event)], edits)
         if limit := self._target.max_event_bytes:

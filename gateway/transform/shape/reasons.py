@@ -22,6 +22,7 @@ class ShapeEdit(StrEnum):
     FACET_SHED = "facet_shed"
     JOB_RENAMED = "job_renamed"
     SENT_AS_END = "late_event_sent_as_end"
+    START_SENT_AS_END = "start_sent_as_complete"
     SENT_AS_END_ALONE = "run_sent_as_end_alone"
     JOB_LINEAGE_REPEATED = "job_lineage_repeated"
     COLUMNS_CARRIED = "column_lineage_carried"

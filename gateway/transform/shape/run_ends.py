@@ -11,6 +11,7 @@ from gateway.events.codec import encode
 from gateway.events.event_time import epoch_seconds
 from gateway.events.facets import DATASET_FACET_GROUPS, facet, facets_of
 from gateway.events.identifiers import PARENT_FACETS, datasets_by_side
+from gateway.events.job_types import is_rdd_job
 from gateway.events.model import ENDS, Event, datasets
 from gateway.events.verdicts import Skip
 from gateway.transform.shape.filtering import type_of
@@ -64,6 +65,14 @@ def skip_if_late(
     if not (has_new_lineage or was in ENDS or (was == "OTHER" and _has_facets(received))):
         raise Skip(ShapeSkip.AFTER_TERMINAL, f"{was} after the {now}")
     edits[ShapeEdit.SENT_AS_END] += 1
+
+
+def with_implied_end(event: Event, edits: Counter[str]) -> Event:
+    """Spark's listener ends an RDD job without outputs only if it fails, which overrules this."""
+    if event.get("eventType") != "START" or event.get("outputs") or not is_rdd_job(event):
+        return event
+    edits[ShapeEdit.START_SENT_AS_END] += 1
+    return {**event, "eventType": "COMPLETE"}
 
 
 def _marks(state: RunState) -> list[Mark]:

@@ -13,6 +13,7 @@ from tests.standins.openmetadata import OpenMetadata
 from tests.support.events import recorded, run_event, sample
 from tests.targets.adapting import deliver, prepared, target_of
 from tests.transform.rewrite.support import Feed, column_lineage, dataset, names, reference
+from tests.transform.shape.runs import Run
 
 NEW = dataset("s3://b", "new")
 FAILED_WRITES = ["recordings/failed-shown-completed", "reports/complete-after-fail"]
@@ -104,6 +105,21 @@ def test_an_event_of_no_type_is_sent_only_for_what_it_has(event_type):
     feed.send(run_event())
     assert feed.send(late)["eventType"] == "COMPLETE"
     assert feed.send(late | {"run": {"runId": late["run"]["runId"]}}) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "outputs", "ends", "got"),
+    [
+        ("marquez", [], [], "COMPLETE@0"),
+        ("marquez", [], ["FAIL"], "COMPLETE@0 FAIL@1"),
+        ("marquez", [NEW], [], "START@0"),
+        ("openlineage", [], [], "START@0"),
+    ],
+)
+def test_an_rdd_job_that_spark_never_ends_is_not_left_running(kind, outputs, ends, got):
+    run = Run(job_type="RDD_JOB", integration="SPARK")
+    events = [run.event(each, [NEW], outputs, after=n) for n, each in enumerate(["START", *ends])]
+    assert told(Feed(type=kind).send_all(events)) == got
 
 
 def test_sample_out_of_order():
