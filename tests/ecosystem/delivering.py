@@ -55,6 +55,16 @@ def table_edges(events):
     }
 
 
+def drawn_edges(rows):
+    """Pairs of an input and an output of one job, from Marquez's rows of job, side and dataset."""
+    return {
+        (source, output)
+        for job, side, source in rows
+        for other, other_side, output in rows
+        if (job, side, other_side) == (other, "INPUT", "OUTPUT")
+    }
+
+
 def column_references(events):
     """Each output column's `name.column`, with each input field that it comes from."""
     for event in events:

@@ -29,6 +29,12 @@ async def spark_job(directory, postgres, url, listener="new"):
     await submit("spark_job.py", directory, settings, login, listener=listener)
 
 
+async def failing_job(directory, postgres, url):
+    await submit(
+        "failing_job.py", directory, lineage_settings(url, KEY), jdbc_login(postgres, "orchard")
+    )
+
+
 async def dbt_build(directory, postgres, url, *options):
     scripts = installed("dbt/bin")
     env = {

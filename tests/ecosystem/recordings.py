@@ -11,6 +11,7 @@ from tests.support.backend import Backend
 
 PIPELINES = {
     "spark": pipelines.spark_job,
+    "failing": pipelines.failing_job,
     "dbt": pipelines.dbt_build,
     "delta-pipeline": pipelines.delta_pipeline,
     "streaming": pipelines.streaming_job,

@@ -15,6 +15,7 @@ from tests.ecosystem.delivering import (
 )
 from tests.standins.datahub import DataHub
 from tests.support.events import corpus, sample
+from tests.targets.datahub.test_urns import ENDPOINT
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -30,8 +31,9 @@ INGEST_ONLY = {
     "references": {"materialize_dataset": False, "env": "STG"},
     "patch": {"use_patch": True},
 }
+EACH_EVENT_ALONE = {"carry_datasets": False, "drop_after_terminal": False}
 # The converter makes nothing of these, and `api: ingest` does.
-AS_THE_CONVERTER = {
+AS_THE_CONVERTER = EACH_EVENT_ALONE | {
     "facets": {"drop": ["lineage", "lifecycleStateChange", "tags", "ownership", "documentation"]}
 }
 
@@ -101,6 +103,7 @@ async def test_both_apis_name_the_same_urns_and_nothing_throws_or_is_dropped(
         for api, hub in hubs.items()
     }
     targets["ingest"] |= AS_THE_CONVERTER
+    targets["openlineage"] |= EACH_EVENT_ALONE
     await deliver(await gateway(rewrite=LAKE, targets=targets), events)
 
     sent = hubs["openlineage"].events
@@ -152,9 +155,10 @@ async def test_a_target_s_settings_act_as_they_would_on_the_server(
     server_env = settings.get("common_dataset_env") or settings.get("env", "PROD")
     plain, ingest, endpoint = await backend(), await backend(DataHub), await backend(DataHub)
     targets = {"plain": plain.target(), "ingest": ingest.target(api="ingest", **settings)}
-    targets["ingest"] |= AS_THE_CONVERTER
+    targets["ingest"] |= AS_THE_CONVERTER | ENDPOINT
     if name in BOTH_ACCEPT:
         targets["endpoint"] = endpoint.target(server_env=server_env, **settings)
+        targets["endpoint"] |= EACH_EVENT_ALONE | ENDPOINT
     await deliver(await gateway(targets=targets), events)
 
     expected = proposals_of(converter.convert(plain.events, **settings))

@@ -13,7 +13,7 @@ from tests.ecosystem.delivering import (
     mentions,
     run_events,
 )
-from tests.support.events import run_event
+from tests.support.events import run_event, sample
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.timeout(400)
@@ -27,13 +27,27 @@ async def test_every_run_event_reaches_its_sink_in_the_metalake(gravitino, gatew
     await deliver(running, events)
 
     distinct = {json.dumps(event) for event in run_events(events)}
-    logged = await gravitino.logged(len(distinct))
-    assert len(logged) == len(distinct)
+    expected = len(distinct) - (name == "samples")  # one START comes after its run's end
+    logged = await gravitino.logged(expected)
+    assert len(logged) == expected
     assert {event["job"]["namespace"] for event in logged} == {"lake"}
     namespaces = {dataset["namespace"] for event in logged for dataset in datasets(event)}
     assert "lake" in namespaces
     assert not [namespace for namespace in namespaces if "://" in namespace]
     assert not mentions(logged, "FAKE-not-a-secret")
+
+
+async def test_two_airflows_jobs_stay_apart(gravitino, gateway):
+    running = await gateway(rewrite=LAKE, targets={"lake": gravitino.target()})
+    events = sample("same-parent-id-two-airflows")
+
+    await deliver(running, events)
+
+    logged = await gravitino.logged(len(events))
+    for job_of in (lambda it: it["job"], lambda it: it["run"]["facets"]["parent"]["job"]):
+        expected = {"{namespace}/{name}".format(**job_of(event)) for event in events}
+        assert {job_of(event)["name"] for event in logged} == expected
+        assert len(expected) == 2
 
 
 async def test_the_probe_passes_and_blames_a_token_that_simple_mode_refuses(gravitino, gateway):

@@ -34,7 +34,8 @@ async def test_it_takes_every_event_and_can_still_list_all_it_holds(
 
     await deliver(running, EVENT_SETS[name]())
 
-    assert await running.metric("events_skipped_total") == 0
+    late_starts = await running.metric("events_skipped_total", reason="after_terminal")
+    assert await running.metric("events_skipped_total") == late_starts == (name == "samples")
     stored = (await marquez.get("events/lineage", limit=1000))["events"]
     assert stored
     assert not mentions(stored, "FAKE-not-a-secret")

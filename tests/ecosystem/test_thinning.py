@@ -2,17 +2,12 @@
 
 import pytest
 
-from tests.ecosystem.delivering import LAKE, column_edges, deliver, table_edges
+from tests.ecosystem.delivering import LAKE, column_edges, deliver, drawn_edges, table_edges
 from tests.standins.marquez import Marquez
 
 pytestmark = pytest.mark.timeout(900)
 
-THINNING = {
-    "skip_runs": "without_outputs",
-    "throttle": {"runs_seconds": 600},
-    "carry_datasets": True,
-    "carry_parent": True,
-}
+THINNING = {"skip_runs": "without_outputs", "throttle": {"runs_seconds": 600}}
 # Jobs and runs without and with it, as in docs/shaping.md.
 COUNTS = {"delta-pipeline": [(16, 17), (13, 13)], "streaming": [(2, 11), (2, 2)]}
 
@@ -33,16 +28,6 @@ def assert_thinner(name, before, after):
     assert all(run["state"] == before["runs"][key]["state"] for key, run in after["runs"].items())
 
 
-def drawn_edges(marquez):
-    rows = marquez.tables.edges()["tables"]
-    return {
-        (source, output)
-        for job, side, source in rows
-        for other, other_side, output in rows
-        if (job, side, other_side) == (other, "INPUT", "OUTPUT")
-    }
-
-
 @pytest.mark.parametrize("name", COUNTS)
 async def test_every_edge_reaches_the_stand_in(recordings, backend, gateway, name):
     before, after = await backend(Marquez), await backend(Marquez)
@@ -55,18 +40,16 @@ async def test_every_edge_reaches_the_stand_in(recordings, backend, gateway, nam
 
 
 async def test_real_marquez_draws_every_edge(recordings, backend, marquez, gateway):
-    """Unshaped, it loses a streaming job's output at the second START that does not name it."""
-    unthrottled = THINNING | {"throttle": {"runs_seconds": 0.001}}
     for name in COUNTS:
         recording, everything = await recordings.of(name), await backend(Marquez)
         await deliver_to(everything, gateway, recording, {})
         edges = {(f"lake:{a}", f"lake:{b}") for a, b in table_edges(everything.events)}
         graphs, drawn = [], []
-        for settings in ({}, THINNING, unthrottled):
+        for settings in ({}, THINNING):
             marquez.tables.clear()
             await deliver_to(marquez, gateway, recording, settings)
             graphs.append(marquez.tables.graph())
-            drawn.append(drawn_edges(marquez))
+            drawn.append(drawn_edges(marquez.tables.edges()["tables"]))
 
-        assert drawn == [set() if name == "streaming" else edges, edges, edges]
-        assert_thinner(name, *graphs[:2])
+        assert drawn == [edges, edges]
+        assert_thinner(name, *graphs)
