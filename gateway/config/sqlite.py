@@ -17,3 +17,6 @@ class SqliteSettings(Section):
     """At this size history gives way, and then new events are refused with 503."""
     retention_hours: NonNegativeFloat = 24
     """How long after acceptance a delivered event is kept for `trace` and `replay`."""
+    ephemeral: bool = False
+    """The directory ends with the process, as a sidecar's does. Events that are undelivered when
+    the gateway stops are then logged as lost, and it exits with 1."""

@@ -16,10 +16,11 @@ from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
 from gateway.ingest.routes import Receiver
 from gateway.ingest.tls import ListenerTls
+from gateway.service.deletions import Deletions
 from gateway.service.gauges import Gauges
 from gateway.service.learning import LearningAppender
 from gateway.service.reloading import Reloader
-from gateway.service.routing import Routing
+from gateway.service.routing import Plan, Routing
 from gateway.settings.loading import ConfigError, Loaded
 from gateway.settings.root import Config
 from gateway.transform.pipeline import Pipeline
@@ -44,6 +45,7 @@ class Gateway:
         self._appender = LearningAppender(buffer, self.learner, self.worker)
         self._appender.configure(config)
         self.routing = Routing(buffer, self.worker, self.registry, self.learner)
+        self._deletions = Deletions(self.registry)
         self.reloader = Reloader(path, loaded, self._adopt, self.registry)
         try:
             self.receiver = Receiver(config, self._appender, self.registry)
@@ -94,6 +96,10 @@ class Gateway:
         self._gauges.read(status, writable, self.health(), self.routing)
         return prometheus_client.generate_latest(self.registry)
 
+    async def route(self, plan: Plan) -> None:
+        self._deletions.follow(plan)
+        await self.routing.adopt(plan)
+
     async def close(self) -> None:
         await self.kafka_receivers.close()
         await self.routing.close()
@@ -115,4 +121,4 @@ class Gateway:
         self._appender.configure(config)
         for switch in switches:
             switch()
-        await self.routing.adopt(plan)
+        await self.route(plan)

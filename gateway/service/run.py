@@ -15,11 +15,14 @@ from gateway import __version__
 from gateway.admin.app import create_admin_app
 from gateway.admin.history_api import HistoryApi
 from gateway.buffer.opening import open_buffer
+from gateway.config.sqlite import SqliteSettings
 from gateway.logs import set_up_logging
 from gateway.service.certificates import check_certificates
 from gateway.service.gateway import Gateway
+from gateway.service.leftovers import log_kept, log_lost
 from gateway.service.listener import Listener
 from gateway.settings.loading import Loaded, load
+from gateway.settings.root import Config
 
 log = structlog.get_logger()
 
@@ -47,7 +50,7 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
         gateway = Gateway(path, loaded, buffer)
         stack.push_async_callback(gateway.close)
         loop.add_signal_handler(signal.SIGHUP, gateway.reloader.ask)
-        await gateway.routing.adopt(gateway.routing.plan(config))
+        await gateway.route(gateway.routing.plan(config))
 
         ingest = Listener(web.Application(), gateway.why_not_ready)
         admin_app = create_admin_app(gateway)
@@ -81,7 +84,11 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
             task.cancel()
         await asyncio.gather(ingest.close(), gateway.kafka_receivers.close())
         await gateway.routing.close()
-        await _log_what_is_left(gateway)
+        status = await gateway.buffer_status()
+        if _is_ephemeral(gateway.config):
+            await log_lost(status, gateway.buffer_admin)
+        else:
+            log_kept(status)
 
 
 async def _drain(gateway: Gateway, ingest: Listener, reloading: asyncio.Task[None]) -> None:
@@ -91,21 +98,20 @@ async def _drain(gateway: Gateway, ingest: Listener, reloading: asyncio.Task[Non
     await asyncio.gather(ingest.finish_requests(), gateway.kafka_receivers.finish())
     await ingest.close()
     await gateway.routing.drain()
+    if _is_ephemeral(gateway.config):
+        # Held events have no next start to wait for, and their hold may yet end in time.
+        while not all(loop.drained for loop in gateway.routing.loops.values()):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
+def _is_ephemeral(config: Config) -> bool:
+    return isinstance(config.buffer, SqliteSettings) and config.buffer.ephemeral
 
 
 async def _interruption(stop_signals: asyncio.Queue[int]) -> None:
     """Ctrl-C cuts the drain short. A second SIGTERM does not: supervisors repeat theirs."""
     while await stop_signals.get() != signal.SIGINT:
         pass
-
-
-async def _log_what_is_left(gateway: Gateway) -> None:
-    status = await gateway.buffer_status()
-    left = {name: backlog.pending for name, backlog in status.targets.items() if backlog.pending}
-    if left:
-        log.warning("stopped; undelivered events stay in the buffer", pending=left)
-    else:
-        log.info("stopped", pending={})
 
 
 def _raise_file_limit() -> None:

@@ -2,6 +2,9 @@ import asyncio
 import json
 import signal
 
+import pytest
+
+from tests.standins.gravitino_metadata import MetadataApi
 from tests.support.events import run_event
 from tests.support.waiting import until
 
@@ -77,3 +80,79 @@ async def test_ctrl_c_ends_the_drain(gateway, backend):
     await until(lambda: has_logged(process, "stopping"))
     assert await process.stop(signal.SIGINT) == 0
     assert process.logs()[-1]["pending"] == {"a": 1}
+
+
+EPHEMERAL = {"ephemeral": True}
+
+
+def lost(process):
+    lines = (line for line in process.logs() if line["event"] == "lost")
+    return {(line["target"], line["job"], line["run_id"]): line["events"] for line in lines}
+
+
+def of_run(job):
+    return job, run_event(job)["run"]["runId"]
+
+
+async def test_an_ephemeral_buffer_names_the_runs_that_it_loses_and_exits_with_1(gateway, backend):
+    down, well = await backend(), await backend()
+    down.fault = lambda _: 503
+    targets = {"down": down.target(), "well": well.target()}
+    process = await gateway(server={"shutdown_seconds": 0.5}, buffer=EPHEMERAL, targets=targets)
+    of_no_run = {key: run_event("plan")[key] for key in ("eventTime", "producer", "job")}
+    await process.accept(run_event("wash", 0), run_event("wash", 1), run_event("press"), of_no_run)
+    await process.drained("well")
+    assert await process.stop() == 1
+    assert lost(process) == {
+        ("down", *of_run("wash")): {"pending": 2},
+        ("down", *of_run("press")): {"pending": 1},
+        ("down", "plan", None): {"pending": 1},
+    }
+    last = process.logs()[-1]
+    assert (last["event"], last["pending"]) == ("stopped; undelivered events are lost", {"down": 4})
+
+
+@pytest.mark.parametrize("ephemeral", [True, False])
+async def test_dead_letters_are_lost_only_with_an_ephemeral_buffer(gateway, backend, ephemeral):
+    target = await backend()
+    target.fault = lambda event: 400 if event["job"]["name"] == "wash" else None
+    process = await gateway(buffer={"ephemeral": ephemeral}, targets={"a": target.target()})
+    await process.accept(run_event("wash"), run_event("press"))
+    assert await process.stop() == int(ephemeral)
+    assert lost(process) == ({("a", *of_run("wash")): {"rejected": 1}} if ephemeral else {})
+
+
+async def test_so_are_a_paused_targets_events(gateway, backend):
+    process = await gateway(buffer=EPHEMERAL, targets={"a": (await backend()).target()})
+    assert (await process.run("pause", "a")).returncode == 0
+    await process.accept(run_event("wash"))
+    assert await process.stop() == 1
+    assert lost(process) == {("a", *of_run("wash")): {"pending": 1}}
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+async def test_an_ephemeral_buffer_waits_for_the_discovery_that_holds_its_events(
+    gateway, backend, comes_back
+):
+    target, gravitino = await backend(), await backend(MetadataApi)
+    await gravitino.stop()
+    discover = {"url": gravitino.url, "refresh_seconds": 0.5}
+    process = await gateway(
+        server={"shutdown_seconds": 50 if comes_back else 0.5},
+        buffer=EPHEMERAL,
+        rewrite={"metalake": "lake", "discover": discover},
+        targets={"a": target.target()},
+    )
+    await process.accept(run_event("wash"))
+    process.process.send_signal(signal.SIGTERM)
+    await until(lambda: has_logged(process, "stopping"))
+    if comes_back:
+        failures = await process.metric("discovery_failures_total")
+
+        async def has_failed_again():
+            return await process.metric("discovery_failures_total") > failures
+
+        await until(has_failed_again)
+        await gravitino.start()
+    assert (await process.stop(), len(target.events)) == ((0, 1) if comes_back else (1, 0))
+    assert list(lost(process)) == ([] if comes_back else [("a", *of_run("wash"))])

@@ -3,6 +3,7 @@ import errno
 import json
 import os
 import resource
+import stat
 import threading
 
 import pytest
@@ -84,6 +85,69 @@ async def test_rotation_keeps_the_newest_files(sender, path, max_files):
     assert numbers(*files) == list(range(50 - 10 * max_files, 45))
 
 
+def oldest_first(path):
+    numbered = [path.with_name(f"{path.name}.{number}") for number in range(99, 0, -1)]
+    return [*sorted(path.parent.glob("*Z")), *filter(os.path.exists, numbered), path]
+
+
+async def test_without_max_files_nothing_is_deleted_and_only_nine_files_move(sender, path):
+    writer = sender(max_file_bytes=400)
+    await deliver(writer, range(60))
+    dated = {file: file.read_bytes() for file in path.parent.glob("*Z")}
+    await deliver(writer, range(60, 120))
+    assert len(dated) == 20
+    assert {file: file.read_bytes() for file in dated} == dated
+    assert numbers(path.with_suffix(".jsonl.1"), path) == [116, 117, 118, 119]
+    assert numbers(*oldest_first(path)) == list(range(120))
+
+
+async def test_files_with_the_same_time_get_different_names(sender, path):
+    await deliver(sender(max_file_bytes=200, max_files=20), range(13))
+    for file in path.parent.iterdir():
+        os.utime(file, (86400, 86400))
+    await deliver(sender(max_file_bytes=200), [13])
+    assert oldest_first(path)[0].name == "lineage.jsonl.19700102T000000.000000Z"
+    assert numbers(*oldest_first(path)) == list(range(14))
+
+
+@pytest.mark.parametrize("max_files", [1, 3, 10, 11, 15, 25])
+async def test_a_limit_that_is_set_later_deletes_the_oldest_and_tells(sender, path, max_files):
+    await deliver(sender(max_file_bytes=400), range(40))
+    (foreign := path.with_suffix(".jsonl.1.gz")).touch()
+    writer, deleted = sender(max_file_bytes=400, max_files=max_files), []
+    writer.on_deletion = lambda file, events: deleted.append(events)
+    for end in range(42, 70, 2):
+        await deliver(writer, [end - 2, end - 1])
+        kept = numbers(*oldest_first(path))
+        assert kept == list(range(end))[-2 * max_files :]
+        assert sum(deleted) == end - len(kept)
+    assert foreign.exists()
+
+
+def modes(*paths):
+    return {stat.S_IMODE(each.stat().st_mode) for each in paths}
+
+
+async def test_what_it_makes_is_closed_to_other_users_whatever_the_umask(sender, tmp_path):
+    path, umask = tmp_path / "new/folders/lineage.jsonl", os.umask(0)
+    try:
+        await deliver(sender(path=path, max_file_bytes=200), range(12))
+    finally:
+        os.umask(umask)
+    assert modes(*path.parent.iterdir()) == {0o640}
+    assert modes(*path.parents[:2]) == {0o750}
+
+
+async def test_so_are_the_files_that_it_finds_but_not_their_neighbours(sender, path):
+    await deliver(sender(max_file_bytes=200), range(12))
+    own, neighbour = oldest_first(path), path.with_suffix(".jsonl.txt")
+    neighbour.touch()
+    for file in (*own, neighbour):
+        file.chmod(0o644)
+    sender()
+    assert (modes(*own), modes(neighbour)) == ({0o640}, {0o644})
+
+
 async def test_an_event_over_the_limit_gets_a_file_to_itself(sender, path):
     writer = sender(max_file_bytes=2000)
     for body in (event(0), json.dumps({"number": 1, "pad": "." * 3000}).encode(), event(2)):
@@ -93,7 +157,7 @@ async def test_an_event_over_the_limit_gets_a_file_to_itself(sender, path):
 
 async def test_two_senders_share_a_file_through_rotations(sender, path):
     async def one_by_one(chosen):
-        writer = sender(max_file_bytes=2000, max_files=50)
+        writer = sender(max_file_bytes=2000)
         for number in chosen:
             await deliver(writer, [number])
 

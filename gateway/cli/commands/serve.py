@@ -17,6 +17,7 @@ def serve(config_path: Path | None) -> None:
 
     With no config it listens on loopback, buffers in ./data and writes events to a file. SIGHUP
     or a change to the file reloads the config; SIGTERM drains the backlog for a while and exits.
+    The exit code is 1 if events are then lost with an ephemeral buffer, such as a sidecar's.
 
     \b
     Example:
@@ -25,6 +26,7 @@ def serve(config_path: Path | None) -> None:
     _import_structlog_without_rich()
     from gateway.buffer.protocol import CannotOpen
     from gateway.service import run
+    from gateway.service.leftovers import EventsLost
     from gateway.settings.loading import ConfigError
 
     try:
@@ -33,6 +35,8 @@ def serve(config_path: Path | None) -> None:
         raise BadConfig(str(error)) from error
     except CannotOpen as error:
         raise Failure(str(error)) from error
+    except EventsLost:
+        raise click.exceptions.Exit(1) from None
 
 
 def _import_structlog_without_rich() -> None:

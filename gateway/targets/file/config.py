@@ -15,8 +15,8 @@ class FileTarget(BaseTarget):
     """The file to append to."""
     max_file_bytes: PositiveInt = 100 * 1024 * 1024
     """The size at which the file is rotated."""
-    max_files: PositiveInt = 10
-    """How many files are kept, the live one included; past this, the oldest is deleted."""
+    max_files: PositiveInt | None = None
+    """Deletes the oldest files past this number, the live one included. Unset, all are kept."""
 
     @field_validator("path")
     @classmethod

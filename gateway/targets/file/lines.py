@@ -6,7 +6,6 @@ moved or deleted at any time, and two writers (the old and the new, during a rel
 
 import errno
 import fcntl
-import itertools
 import mmap
 import os
 import stat
@@ -16,6 +15,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+import structlog
+
+from gateway.targets.deletions import OnDeletion
+from gateway.targets.file.disk import NEARLY_FULL, room_in
+from gateway.targets.file.rotation import RotatedFiles
+
+log = structlog.get_logger()
+
+# Events hold SQL and whatever redaction missed, so only the owner and the group may read them.
+_FILE_MODE = 0o640
+_DIRECTORY_MODE = 0o750
 
 _sync = getattr(os, "fdatasync", os.fsync)
 
@@ -23,14 +33,19 @@ _sync = getattr(os, "fdatasync", os.fsync)
 class LineFile:
     """Every method blocks, and raises OSError."""
 
-    def __init__(self, path: Path, max_bytes: int, max_files: int) -> None:
+    def __init__(
+        self, path: Path, max_bytes: int, max_files: int | None, on_deletion: OnDeletion
+    ) -> None:
         self._path = Path(os.path.realpath(path))
         self._max_bytes = max_bytes
         self._max_files = max_files
+        self._rotated = RotatedFiles(self._path, max_files, on_deletion)
 
     def prepare(self) -> None:
-        """Create the file, or mend the line that a crash tore."""
+        """Create the file, or mend the line that a crash tore and close all files to others."""
         with self._locked() as (descriptor, size):
+            for file in (self._path, *self._rotated.all()):
+                _close_to_others(file)
             _mend(descriptor, size)
 
     def append(self, lines: Iterable[bytes]) -> None:
@@ -42,9 +57,12 @@ class LineFile:
                 if fitting := self._take_fitting(remaining, size):
                     if size == 0:
                         _sync_directory(self._path.parent)
-                    _write(descriptor, b"\n".join([*fitting, b""]), size)
+                    data = b"\n".join([*fitting, b""])
+                    if not self._max_files and len(data) > room_in(self._path.parent):
+                        raise OSError(errno.ENOSPC, NEARLY_FULL)
+                    _write(descriptor, data, size)
                 else:
-                    self._rotate()
+                    self._rotated.rotate()
 
     def _take_fitting(self, lines: deque[bytes], size: int) -> list[bytes]:
         taken = []
@@ -75,25 +93,23 @@ class LineFile:
     def _open(self) -> int:
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
         try:
-            return os.open(self._path, flags, 0o666)
+            return os.open(self._path, flags, _FILE_MODE)
         except FileNotFoundError:
-            missing = [each for each in self._path.parents if not each.exists()]
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            for directory in missing:
+            for directory in reversed([each for each in self._path.parents if not each.exists()]):
+                directory.mkdir(_DIRECTORY_MODE, exist_ok=True)
                 _sync_directory(directory.parent)
-            return os.open(self._path, flags, 0o666)
+            return os.open(self._path, flags, _FILE_MODE)
 
-    def _rotate(self) -> None:
-        """Shift NAME to NAME.1, that to NAME.2 and so on, as far as the first free number."""
-        free = next(number for number in itertools.count(1) if not self._numbered(number).exists())
-        for number in reversed(range(free)):
-            if number + 1 < self._max_files:
-                self._numbered(number).replace(self._numbered(number + 1))
-            else:
-                self._numbered(number).unlink()
 
-    def _numbered(self, number: int) -> Path:
-        return self._path.with_name(f"{self._path.name}.{number}") if number else self._path
+def _close_to_others(file: Path) -> None:
+    try:
+        if (mode := stat.S_IMODE(file.stat().st_mode)) & stat.S_IRWXO:
+            file.chmod(mode & ~stat.S_IRWXO)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        # Only the owner may change a mode, and some file systems have none to change.
+        log.warning("other users can read this file, and its mode cannot be changed", file=file)
 
 
 def _write(descriptor: int, data: bytes, size_before: int) -> None:

@@ -5,6 +5,7 @@ import errno
 from concurrent.futures import ThreadPoolExecutor
 
 from gateway.targets.base import Answer, Verdict
+from gateway.targets.deletions import OnDeletion
 from gateway.targets.file.config import FileTarget
 from gateway.targets.file.lines import LineFile
 
@@ -16,7 +17,13 @@ class FileSender:
 
     def __init__(self, target: FileTarget) -> None:
         self._path = target.path
-        self._file = LineFile(target.path, target.max_file_bytes, target.max_files)
+        self.on_deletion: OnDeletion = lambda file, events: None
+        self._file = LineFile(
+            target.path,
+            target.max_file_bytes,
+            target.max_files,
+            lambda file, events: self.on_deletion(file, events),
+        )
         try:
             self._file.prepare()
         except OSError as error:
