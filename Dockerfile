@@ -19,6 +19,7 @@ COPY --from=build /opt/lineage-gateway /opt/lineage-gateway
 COPY --from=build --chown=10001:0 /volume /var/lib/lineage-gateway
 RUN chmod 0770 /var/lib/lineage-gateway
 COPY config/image.yaml /etc/lineage-gateway/gateway.yaml
+COPY config/image-entrypoint.sh /opt/lineage-gateway/
 ENV PATH=/opt/lineage-gateway/bin:/usr/local/bin:/usr/bin:/bin \
     PYTHONUNBUFFERED=1 \
     LINEAGE_GATEWAY_CONFIG=/etc/lineage-gateway/gateway.yaml
@@ -30,5 +31,5 @@ EXPOSE 5080 5081
 # The admin port never has TLS. To move it, set the variable, so that this check follows.
 HEALTHCHECK --interval=15s --timeout=5s --start-period=30s \
     CMD ["python3", "-ISc", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', os.getenv('LINEAGE_GATEWAY_ADMIN__PORT', '5081')); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
-ENTRYPOINT ["lineage-gateway"]
+ENTRYPOINT ["sh", "/opt/lineage-gateway/image-entrypoint.sh"]
 CMD ["serve"]

@@ -19,12 +19,19 @@ rewrite:
   catalog_mappings:
     spark_catalog: hive
   sources:
-    - {namespace: "postgres://orders-db.example:*", catalog: orders_pg}
+    - {namespace: "postgres://orders-db.example:*", name_prefix: "shop.", catalog: orders_pg}
 
 targets:
+  # Keeps every event under the names that its producer gave, so that it can be sent again.
   archive:
     type: file
     path: ./data/lineage.jsonl
+    identifiers: original
+
+  # Stands in for a catalog, to show the rewrite. Remove it once you have one.
+  renamed:
+    type: file
+    path: ./data/renamed.jsonl
 
   # Uncomment a target and save: the running gateway picks it up.
   # gravitino:

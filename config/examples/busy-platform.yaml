@@ -33,14 +33,6 @@ targets:
     # day=2026-03-01 and day=2026-03-02 are one dataset, for the throttle and in jobs' names too.
     trim_partitions: true
 
-    # A held START gets its run's outputs. Marquez takes a START without them to end the edge.
-    carry_datasets: true
-
-    # A task whose COMPLETE has no parent would otherwise become a second job.
-    carry_parent: true
-
   gravitino:
     type: gravitino
     url: http://gravitino:8090
-    # Two Airflows with the same DAGs stay apart: airflow-eu/daily and airflow-us/daily.
-    keep_job_namespace: true

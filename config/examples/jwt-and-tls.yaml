@@ -27,3 +27,4 @@ targets:
   archive:
     type: file
     path: /var/lib/lineage-gateway/lineage.jsonl
+    identifiers: original   # so that it can be sent again, also once there is a rewrite

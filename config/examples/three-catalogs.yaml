@@ -13,7 +13,7 @@ rewrite:
   metalake: lake
   catalog_mappings: {spark_catalog: hive}
   sources:
-    - {namespace: "postgres://orders-db.example:*", catalog: orders_pg}
+    - {namespace: "postgres://orders-db.example:*", name_prefix: "shop.", catalog: orders_pg}
 
 targets:
   gravitino:
@@ -24,7 +24,6 @@ targets:
     type: datahub
     url: http://datahub-gms:8080
     auth: {type: bearer, token: "${DATAHUB_TOKEN}"}
-    identifiers: original   # so that lineage attaches to what DataHub's own connectors found
     orchestrator: spark
 
   marquez:

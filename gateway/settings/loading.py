@@ -62,4 +62,5 @@ def load(path: Path | None) -> Loaded:
 
 
 def _default_document() -> Document:
-    return Document({"targets": {"archive": {"type": "file", "path": "data/lineage.jsonl"}}})
+    archive = {"type": "file", "path": "data/lineage.jsonl", "identifiers": "original"}
+    return Document({"targets": {"archive": archive}})
