@@ -11,8 +11,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The gateway's own config (docs/configuration.md). The chart fills in the listen addresses and the
-# buffer. Pods reload it by themselves, and are replaced only for a setting that needs a restart.
+# The gateway's own config (docs/configuration.md). The chart fills in the listen addresses, the
+# buffer and an admin token. Pods reload it by themselves, and are replaced only for a setting that
+# needs a restart.
 config: {}
   # auth:
   #   api_keys:
@@ -24,6 +25,7 @@ config: {}
 secrets: []
 
 # For `${VAR}` in the config. Unlike a mounted Secret, a changed variable needs a restart.
+# A variable that holds a secret takes a valueFrom, not a value.
 env: []
 envFrom: []
 
@@ -53,7 +55,7 @@ replicas: 2
 
 # Only for `mode: shared`. Kubernetes does not let an upgrade change these.
 persistence:
-  size: 10Gi         # buffer.max_bytes defaults to 80% of it, less what file targets may take
+  size: 10Gi         # buffer.max_bytes defaults to 80% of it, less the files that max_files allows
   storageClass: ""   # block storage; SQLite is not safe on NFS
 
 # Only for `mode: kafka`: scaling a StatefulSet down would strand a replica's backlog.
@@ -78,6 +80,7 @@ service:
   annotations: {}
 
 # Exposes the ingest port only. Give the gateway a host of its own: clients drop a path prefix.
+# The chart raises nginx's body limit to the gateway's; other controllers need `annotations`.
 ingress:
   enabled: false
   className: ""

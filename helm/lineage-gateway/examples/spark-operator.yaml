@@ -34,10 +34,10 @@ spec:
               allowPrivilegeEscalation: false
               capabilities: {drop: [ALL]}
               seccompProfile: {type: RuntimeDefault}
-        terminationGracePeriodSeconds: 60
+        terminationGracePeriodSeconds: 90
         initContainers:
           - name: lineage-gateway
-            image: "localhost/lineage-gateway:0.1.0"
+            image: "localhost/lineage-gateway:0.2.0"
             imagePullPolicy: IfNotPresent
             args: [serve]
             workingDir: /var/lib/lineage-gateway
@@ -45,6 +45,8 @@ spec:
             env:
               - name: LINEAGE_GATEWAY_CONFIG
                 value: /etc/lineage-gateway/gateway.yaml
+              - name: LINEAGE_GATEWAY_BUFFER__EPHEMERAL
+                value: "true"
             volumeMounts:
               - name: lineage-gateway-data
                 mountPath: /var/lib/lineage-gateway

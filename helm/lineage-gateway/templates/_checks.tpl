@@ -16,7 +16,14 @@
 {{- else -}}
   {{- include "lineage-gateway.checkVolume" (dict "root" . "buffer" $config.buffer) -}}
 {{- end -}}
-{{- include "lineage-gateway.checkSecrets" (dict "root" . "value" .Values.config "path" "config") -}}
+{{- if ne .Values.mode "shared" -}}
+  {{- range $name, $target := include "lineage-gateway.filesOnVolume" . | fromYaml -}}
+    {{- if not $target.max_files -}}
+      {{- fail (printf "config.targets.%s writes to a volume that ends with its pod: put its path on one of extraVolumes, or set max_files if the files may be lost" $name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- include "lineage-gateway.checkSecrets" . -}}
 {{- end }}
 
 {{- define "lineage-gateway.checkService" -}}
@@ -79,37 +86,5 @@ Or set config.auth.jwt. To take events from anyone, set config.auth.allow_anonym
 {{- end -}}
 {{- if and (isAbs .buffer.path) (not (hasPrefix "/var/lib/lineage-gateway/" (printf "%s/" .buffer.path))) -}}
   {{- fail "config.buffer.path must be on the volume, under /var/lib/lineage-gateway" -}}
-{{- end -}}
-{{- end }}
-
-{{/* The config becomes a ConfigMap, so it may name secrets but not hold them. */}}
-{{- define "lineage-gateway.checkSecrets" -}}
-{{- if kindIs "map" .value -}}
-  {{- range $key, $value := .value -}}
-    {{- include "lineage-gateway.checkSecrets" (dict "root" $.root "value" $value "path" (printf "%s.%s" $.path $key)) -}}
-  {{- end -}}
-{{- else if kindIs "slice" .value -}}
-  {{- range $index, $value := .value -}}
-    {{- include "lineage-gateway.checkSecrets" (dict "root" $.root "value" $value "path" (printf "%s[%d]" $.path $index)) -}}
-  {{- end -}}
-{{- else if .value -}}
-  {{- $text := toString .value -}}
-  {{- $secret := `(?i)(api_keys\[\d+\]\.key|\.(admin|auth|sasl)\.(token|password|client_secret)|\.headers\.[\w-]*(authorization|key|token|secret|cookie))$` -}}
-  {{- if and (regexMatch $secret .path) (not (regexMatch `\$\{\w+(:-)?\}` $text)) -}}
-    {{- fail (printf "%s would put a secret in a ConfigMap: list a Secret under `secrets`, and set %s_file to /etc/secrets/NAME/KEY" .path .path) -}}
-  {{- end -}}
-  {{- if and (hasSuffix "_file" .path) (hasPrefix "/var/run/secrets/kubernetes.io/serviceaccount/" $text) -}}
-    {{- with .root.Values -}}
-      {{- if not (or .automountServiceAccountToken (eq .mode "sidecar") (contains "/run/secrets" (toJson .extraVolumeMounts))) -}}
-        {{- fail (printf "%s is a file of the pod's service account: set automountServiceAccountToken: true" $.path) -}}
-      {{- end -}}
-    {{- end -}}
-  {{- end -}}
-  {{- if and (hasSuffix "_file" .path) (hasPrefix "/etc/secrets/" $text) -}}
-    {{- $name := index (splitList "/" $text) 3 -}}
-    {{- if not (has $name (include "lineage-gateway.secrets" .root | fromJsonArray)) -}}
-      {{- fail (printf "%s is in the Secret %s, which is not listed under `secrets`" .path $name) -}}
-    {{- end -}}
-  {{- end -}}
 {{- end -}}
 {{- end }}

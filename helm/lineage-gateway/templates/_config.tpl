@@ -23,6 +23,9 @@
   {{- end -}}
   {{- $_ := set $config $section $values -}}
 {{- end -}}
+{{- with include "lineage-gateway.adminSecret" . -}}
+  {{- $_ := set $config.admin "token_file" (printf "/etc/secrets/%s/token" .) -}}
+{{- end -}}
 {{- if include "lineage-gateway.forwards" . -}}
   {{- $target := dict "type" "openlineage" "url" .Values.sidecar.forwardUrl "identifiers" "original" -}}
   {{- with .Values.sidecar.apiKeySecret -}}
@@ -39,12 +42,27 @@
 {{- if and (eq .Values.mode "sidecar") (not .Values.config.targets) }}true{{ end -}}
 {{- end }}
 
+{{/*
+The name of the Secret that the chart makes for the admin token. It makes none if the values give a
+token, or for a sidecar whose admin port only its own pod can reach.
+*/}}
+{{- define "lineage-gateway.adminSecret" -}}
+{{- $admin := .Values.config.admin | default dict -}}
+{{- $given := or $admin.token $admin.token_file -}}
+{{- range .Values.env -}}
+  {{- $given = or $given (hasPrefix "LINEAGE_GATEWAY_ADMIN__TOKEN" (toString .name)) -}}
+{{- end -}}
+{{- $private := and (eq .Values.mode "sidecar") (eq ($admin.host | default "127.0.0.1") "127.0.0.1") -}}
+{{- if not (or $given $private) }}{{ include "lineage-gateway.fullname" . }}-admin-token{{ end -}}
+{{- end }}
+
 {{/* The Secrets to mount, as a JSON array. */}}
 {{- define "lineage-gateway.secrets" -}}
 {{- $names := .Values.secrets -}}
 {{- if include "lineage-gateway.forwards" . -}}
   {{- $names = append $names .Values.sidecar.apiKeySecret.name -}}
 {{- end -}}
+{{- $names = append $names (include "lineage-gateway.adminSecret" .) -}}
 {{- $names | compact | uniq | toJson -}}
 {{- end }}
 
@@ -53,13 +71,25 @@
 {{- $size := ternary .Values.sidecar.volumeSizeLimit .Values.persistence.size (eq .Values.mode "sidecar") -}}
 {{- $units := dict "M" 1e6 "G" 1e9 "T" 1e12 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
 {{- $room := mulf (regexFind "^[0-9.]+" $size) (get $units (regexFind "[A-Za-z]+$" $size)) 0.8 | int64 -}}
-{{- range .Values.config.targets -}}
-  {{- $path := toString .path -}}
-  {{- if and (eq (toString .type) "file") (or (not (isAbs $path)) (hasPrefix "/var/lib/lineage-gateway/" $path)) -}}
-    {{- $room = sub $room (mul (.max_file_bytes | default 104857600) (.max_files | default 10)) -}}
-  {{- end -}}
+{{- range include "lineage-gateway.filesOnVolume" . | fromYaml -}}
+  {{- $room = sub $room (mul (.max_file_bytes | default 104857600) (.max_files | default 0)) -}}
 {{- end -}}
 {{- $room -}}
+{{- end }}
+
+{{/* The file targets that write to the buffer's volume, by name, as YAML. */}}
+{{- define "lineage-gateway.filesOnVolume" -}}
+{{- $found := dict -}}
+{{- range $name, $target := .Values.config.targets -}}
+  {{- $path := toString $target.path -}}
+  {{- $path = ternary $path (print "/var/lib/lineage-gateway/" $path) (isAbs $path) | clean -}}
+  {{- $onVolume := hasPrefix "/var/lib/lineage-gateway/" $path -}}
+  {{- range $.Values.extraVolumeMounts -}}
+    {{- if hasPrefix (print (clean .mountPath) "/") $path }}{{ $onVolume = false }}{{ end -}}
+  {{- end -}}
+  {{- if and $onVolume (eq (toString $target.type) "file") }}{{ $_ := set $found $name $target }}{{ end -}}
+{{- end -}}
+{{- toYaml $found -}}
 {{- end }}
 
 {{/* Changes only with the settings that a running gateway cannot reload. */}}
@@ -72,4 +102,8 @@
 {{/* What a pod needs from SIGTERM until the gateway has exited. */}}
 {{- define "lineage-gateway.stopSeconds" -}}
 {{- add (include "lineage-gateway.config" . | fromYaml).server.shutdown_seconds 10 -}}
+{{- end }}
+
+{{- define "lineage-gateway.maxBodyBytes" -}}
+{{- (.Values.config.server | default dict).max_body_bytes | default 33554432 | int64 -}}
 {{- end }}

@@ -9,6 +9,11 @@ terminationMessagePolicy: FallbackToLogsOnError
 env:
   - name: LINEAGE_GATEWAY_CONFIG
     value: /etc/lineage-gateway/gateway.yaml
+  {{- /* Not in the ConfigMap, which pods from an older template and image read too. */}}
+  {{- if eq .Values.mode "sidecar" }}
+  - name: LINEAGE_GATEWAY_BUFFER__EPHEMERAL
+    value: "true"
+  {{- end }}
   {{- with .Values.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -6,7 +6,8 @@ For a chart that has this one as a dependency, with `mode: sidecar`. In a pod's 
 A pod with init containers or volumes of its own takes the two lists below instead.
 */}}
 {{- define "lineage-gateway.sidecar" -}}
-terminationGracePeriodSeconds: {{ include "lineage-gateway.stopSeconds" . }}
+{{- /* A deleted pod's driver stops first. It keeps the 30 s that it would have without a sidecar. */ -}}
+terminationGracePeriodSeconds: {{ add 30 (include "lineage-gateway.stopSeconds" .) }}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets:
   {{- toYaml . | nindent 2 }}

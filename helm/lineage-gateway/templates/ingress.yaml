@@ -1,8 +1,11 @@
 {{- with .Values.ingress -}}
 {{- if .enabled -}}
+{{- /* Both nginx controllers refuse bodies over 1 MB unless told otherwise. */ -}}
+{{- $bytes := include "lineage-gateway.maxBodyBytes" $ -}}
+{{- $limits := dict "nginx.ingress.kubernetes.io/proxy-body-size" $bytes "nginx.org/client-max-body-size" $bytes -}}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
-{{ include "lineage-gateway.metadata" (dict "root" $ "annotations" .annotations) }}
+{{ include "lineage-gateway.metadata" (dict "root" $ "annotations" (merge dict (.annotations | default dict) $limits)) }}
 spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}

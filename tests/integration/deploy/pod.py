@@ -1,6 +1,7 @@
 """Does a kubelet's part for one rendered container, with a process and plain directories."""
 
 import asyncio
+import base64
 import os
 import subprocess
 import sys
@@ -46,6 +47,9 @@ class Pod(Gateway):
         config = config | {name: config.get(name, {}) | ports[name] for name in ports}
         self.release = Release(self.mode, config=config, **values)
         self.container = self.release.container
+        for made in (each for each in self.release.objects if each["kind"] == "Secret"):
+            files = {key: base64.b64decode(text).decode() for key, text in made["data"].items()}
+            self.secrets[made["metadata"]["name"]] = files
         volumes = {each["name"]: each for each in self.release.pod["spec"]["volumes"]}
         for mount in self.container["volumeMounts"]:
             directory = Path(self._mounted(mount["mountPath"]))
@@ -108,6 +112,12 @@ class Pod(Gateway):
             return self._mounted(entry["value"])
         reference = entry["valueFrom"]["secretKeyRef"]
         return self.secrets[reference["name"]][reference["key"]]
+
+
+async def api_status(running, token):
+    headers = {"Authorization": f"Bearer {token}"}
+    async with running.session.get(f"{running.admin_url}/api/status", headers=headers) as response:
+        return response.status
 
 
 def _project(directory, files):

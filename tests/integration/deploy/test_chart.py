@@ -7,9 +7,11 @@ import pytest
 import yaml
 
 from gateway import __version__
+from gateway.config.ingest import Server
 from gateway.settings.root import Config
 from gateway.targets.file.config import FileTarget
 from tests.integration.deploy.chart import CHART, MODES, Release, run, template
+from tests.support.events import ROOT
 
 MIB = 1024**2
 OPEN = {"auth": {"allow_anonymous": True}}
@@ -20,6 +22,10 @@ def marquez(**settings):
     return {"targets": {"marquez": settings}}
 
 
+def archive(**settings):
+    return {"targets": {"archive": {"type": "file", "path": "old/a.jsonl", **settings}}}
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_helm_lint_passes(mode):
     run("helm", "lint", "--strict", CHART, "--values", CHART / f"ci/{mode}-values.yaml")
@@ -28,7 +34,8 @@ def test_helm_lint_passes(mode):
 def test_the_chart_keeps_up_with_the_gateway():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     schema = yaml.safe_load((CHART / "values.schema.json").read_text())
-    assert chart["appVersion"] == __version__
+    assert chart["version"] == chart["appVersion"] == __version__, "run tools/set-version"
+    assert f"/lineage-gateway:{__version__}`" in (ROOT / "docs/deployment.md").read_text()
     assert schema["properties"]["config"]["properties"].keys() == Config.model_fields.keys()
 
 
@@ -36,7 +43,8 @@ def test_by_default_an_upgrade_refuses_nothing():
     release = Release(None, config=OPEN)
     pause = int(release.container["lifecycle"]["preStop"]["exec"]["command"][1])
     drain = release.config["server"]["shutdown_seconds"]
-    assert release.kinds == {"ConfigMap", "Service", "StatefulSet", "PodDisruptionBudget"}
+    workload = {"Service", "StatefulSet", "PodDisruptionBudget"}
+    assert release.kinds == {"ConfigMap", "Secret", *workload}
     assert release.find("StatefulSet")["spec"]["replicas"] == 2
     assert release.find("Service")["spec"]["sessionAffinity"] == "ClientIP"
     assert release.find("PodDisruptionBudget")["spec"]["maxUnavailable"] == 1
@@ -44,12 +52,63 @@ def test_by_default_an_upgrade_refuses_nothing():
     assert [port["name"] for port in release.find("Service")["spec"]["ports"]] == ["ingest"]
 
 
-def test_the_buffer_leaves_room_on_its_volume_for_itself_and_for_file_targets():
-    archive = FileTarget(type="file", path="archive.jsonl")
-    config = {**OPEN, "targets": {"archive": {"type": "file", "path": "archive.jsonl"}}}
-    release = Release(None, config=config, persistence={"size": "2.5Gi"})
-    files = archive.max_files * archive.max_file_bytes
+@pytest.mark.parametrize("max_files", [None, 4])
+def test_the_buffer_leaves_room_on_its_volume_for_itself_and_for_limited_files(max_files):
+    config = archive(max_files=max_files)
+    target = FileTarget(**config["targets"]["archive"])
+    release = Release("shared", config=config, persistence={"size": "2.5Gi"})
+    files = (max_files or 0) * target.max_file_bytes
     assert release.config["buffer"]["max_bytes"] == 2048 * MIB - files
+
+
+@pytest.mark.parametrize("directory", ["/archive", "/var/lib/lineage-gateway/old"])
+def test_files_on_a_volume_of_their_own_take_nothing_from_the_buffer(directory):
+    mounts = {"extraVolumeMounts": [{"name": "archive", "mountPath": directory}]}
+    path = f"{directory}/a.jsonl"
+    limited = Release("shared", config=archive(path=path, max_files=4), **mounts)
+    assert limited.config["buffer"] == Release("shared").config["buffer"]
+    assert template("kafka", {"config": archive(path=path), **mounts}).returncode == 0
+
+
+def test_the_ingress_lets_through_every_body_that_the_gateway_takes():
+    def limit(**values):
+        annotations = Release("shared", **values).find("Ingress")["metadata"]["annotations"]
+        return annotations[key]
+
+    key = "nginx.ingress.kubernetes.io/proxy-body-size"
+    assert limit() == str(Server().max_body_bytes)
+    assert limit(config={"server": {"max_body_bytes": 100 * MIB}}) == "104857600"
+    assert limit(ingress={"annotations": {key: "8m"}}) == "8m"
+
+
+TOKEN_VARIABLE = {
+    "name": "LINEAGE_GATEWAY_ADMIN__TOKEN",
+    "valueFrom": {"secretKeyRef": {"name": "own", "key": "token"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("mode", "values", "is_made"),
+    [
+        ("kafka", {}, True),
+        ("kafka", {"config": {"admin": {"token": "${TOKEN}"}}}, False),
+        ("kafka", {"env": [TOKEN_VARIABLE]}, False),
+        ("shared", {}, False),
+        ("sidecar", {}, False),
+        ("sidecar", {"config": {"admin": {"host": "0.0.0.0"}}}, True),
+    ],
+)
+def test_an_admin_port_that_others_can_reach_gets_a_token_unless_it_has_one(mode, values, is_made):
+    release = Release(mode, **values)
+    assert ("Secret" in release.kinds) == is_made
+    assert ("-admin-token/" in release.config["admin"].get("token_file", "")) == is_made
+
+
+def test_each_rendering_has_another_token_which_replaces_no_pod():
+    first, second = Release("kafka"), Release("kafka")
+    secret = "Secret", "lineage-gateway-admin-token"
+    assert first.find(*secret)["data"] != second.find(*secret)["data"]
+    assert (first.pod, first.config) == (second.pod, second.config)
 
 
 def test_the_config_is_passed_through_with_its_zeros_and_large_numbers():
@@ -96,7 +155,10 @@ def test_a_sidecar_starts_first_drains_in_time_and_cannot_get_the_driver_evicted
     spec, container, config = release.pod["spec"], release.container, release.config
     assert release.kinds == {"ConfigMap"}
     assert (container["restartPolicy"], config["server"]["host"]) == ("Always", "127.0.0.1")
-    assert config["server"]["shutdown_seconds"] < spec["terminationGracePeriodSeconds"]
+    drivers_own = 30
+    assert (
+        drivers_own + config["server"]["shutdown_seconds"] < spec["terminationGracePeriodSeconds"]
+    )
     assert (config["buffer"]["max_bytes"], config["buffer"]["retention_hours"]) == (256 * MIB, 0)
     assert spec["volumes"][0]["emptyDir"] == {"sizeLimit": "512Mi"}
     assert "ephemeral-storage" not in container["resources"]["limits"]
@@ -144,7 +206,9 @@ def test_another_chart_can_use_the_named_template(tmp_path):
         ("shared", {"networkPolicy": {"adminFrom": []}}, "would block the ServiceMonitor"),
         ("shared", {"prometheusRule": {"disabledAlerts": ["Typo"]}}, "there is no alert Typo"),
         ("sidecar", {"sidecar": {"volumeSizeLimit": "300Mi"}}, "80% of sidecar.volumeSizeLimit"),
-        ("sidecar", {"config": marquez(type="file", path="a")}, "80% of sidecar.volumeSizeLimit"),
+        ("sidecar", {"config": archive(max_files=3)}, "80% of sidecar.volumeSizeLimit"),
+        ("sidecar", {"config": archive()}, "a volume that ends with its pod"),
+        ("kafka", {"config": archive()}, "a volume that ends with its pod"),
         ("sidecar", {"config": {"server": {"host": "0.0.0.0"}}}, "listens on 127.0.0.1"),
         ("sidecar", {"serviceMonitor": {"enabled": True}}, "has no effect with `mode: sidecar`"),
         ("sidecar", {"config": {"receivers": {"a": {"type": "kafka"}}}}, "ends with its pod"),
@@ -166,21 +230,3 @@ def test_the_chart_passes_on_every_section_of_the_config():
 def test_a_sidecar_is_refused_on_a_kubernetes_that_lacks_them():
     done = template("sidecar", {}, "--kube-version=1.28.9", check=False)
     assert "needs Kubernetes 1.29" in done.stderr
-
-
-@pytest.mark.parametrize(
-    "config",
-    [
-        {"admin": {"token": "hunter2"}},
-        {"admin": {"token": "${TOKEN:-hunter2}"}},
-        {"auth": {"api_keys": [{"name": "spark", "key": "hunter2"}]}},
-        {"buffer": {"sasl": {"password": "hunter2"}}},
-        {"rewrite": {"discover": {"auth": {"client_secret": "hunter2"}}}},
-        marquez(auth={"type": "bearer", "token": "hunter2"}),
-        marquez(headers={"X-Api-Key": "hunter2"}),
-    ],
-)
-def test_a_secret_in_the_values_is_refused_and_not_repeated(config):
-    error = template("kafka", {"config": config}, check=False).stderr
-    assert "would put a secret in a ConfigMap" in error
-    assert "hunter2" not in error

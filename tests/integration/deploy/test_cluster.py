@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from base64 import b64decode
 
 import pytest
 import yaml
@@ -10,6 +11,8 @@ from tests.integration.deploy.chart import CHART, MODES, Release, template
 from tests.integration.deploy.cluster import Cluster
 from tests.support.events import ROOT, run_event
 from tests.support.waiting import until
+
+OPEN = {"auth": {"allow_anonymous": True}}
 
 
 @pytest.fixture(scope="module")
@@ -114,11 +117,28 @@ def test_the_notes_point_spark_at_the_service_and_commands_at_each_replica(clust
     ]
 
 
-def test_without_a_token_the_notes_go_through_port_forwards_and_warn(cluster, namespace):
-    notes = cluster.install(namespace, None, {"config": {"auth": {"allow_anonymous": True}}})
-    assert "status --url http://localhost:15081 --url http://localhost:15082" in notes
+def test_the_notes_warn_of_an_open_service_no_targets_and_the_body_limit(cluster, namespace):
+    ingress = {"enabled": True, "host": "lineage.example"}
+    notes = cluster.install(namespace, None, {"config": OPEN, "ingress": ingress})
     assert "anyone who can reach the Service" in notes
-    assert "delivered nowhere" in notes
+    assert "config.targets is empty" in notes
+    assert "body limit (proxy-body-size)" in notes
+
+
+def test_the_admin_token_survives_upgrades_and_the_notes_fetch_it(cluster, namespace):
+    def token(namespace, **values):
+        notes = cluster.install(namespace, None, {"config": OPEN, **values})
+        found = re.search(r"token:\s+kubectl (.*) \\\n +--output '(.*)' \| base64 --decode", notes)
+        fetched = b64decode(cluster.kubectl(*found[1].split(), "--output", found[2]).stdout)
+        assert len(fetched) == 48
+        assert fetched.decode() not in notes
+        return fetched
+
+    first = token(namespace)
+    assert token(namespace, image={"tag": "99.0.0"}) == first
+    assert token(cluster.new_namespace()) != first
+    cluster.kubectl("delete", "secret", "lineage-gateway-admin-token", "-n", namespace)
+    assert token(namespace) != first
 
 
 def test_the_sidecars_notes_lead_to_the_pod_template(cluster, namespace):

@@ -16,7 +16,7 @@ import pytest
 from gateway.settings.loading import load
 from gateway.workers import LARGE_EVENT_BYTES
 from tests.integration.deploy.chart import Release, run, spawn, tool
-from tests.integration.deploy.pod import KEY, ON_LOOPBACK
+from tests.integration.deploy.pod import KEY, ON_LOOPBACK, api_status
 from tests.support.events import ROOT, facet, run_event
 from tests.support.gateway import Gateway
 from tests.support.tools import TOOLS, missing
@@ -201,12 +201,33 @@ async def test_the_image_has_what_the_charts_hooks_and_probes_run(container):
 
 async def test_without_a_key_the_image_refuses_to_start(container):
     container.variables.pop(0)
-    done = await container.execute("lineage-gateway", "serve")
+    done = await container.execute(*container.image.config["Entrypoint"], "serve")
     assert done.returncode == 2
     assert "LINEAGE_GATEWAY_API_KEY is not set" in done.stderr
 
 
+async def test_the_image_makes_an_admin_token_once_and_its_commands_find_it(container):
+    await container.start()
+    file = container.volume / "admin-token"
+    token = file.read_text().strip()
+    assert (len(token), file.stat().st_mode & 0o777) == (48, 0o640)
+    assert await container.terminate() == 0
+
+    await container.start()
+    assert [await api_status(container, each) for each in ("", token)] == [401, 200]
+    assert await container.metric("buffer_writable") == 1
+    assert (await container.execute("lineage-gateway", "pause", "archive")).returncode == 0
+    assert token not in container.log_file.read_text()
+
+
+async def test_a_token_in_the_environment_takes_its_place(container):
+    container.variables.append("LINEAGE_GATEWAY_ADMIN__TOKEN=my-own")
+    await container.start()
+    assert await api_status(container, "my-own") == 200
+
+
 def test_the_images_config_names_every_address(image, monkeypatch):
+    monkeypatch.setenv("LINEAGE_GATEWAY_ADMIN__TOKEN", "my-own")
     monkeypatch.setenv("LINEAGE_GATEWAY_API_KEY", KEY)
     config = load(image.root / "etc/lineage-gateway/gateway.yaml").config
     assert (config.server.host, config.admin.host) == ("0.0.0.0", "0.0.0.0")
@@ -230,9 +251,9 @@ def test_every_package_is_pinned_and_kafka_is_among_them(image):
     assert any(each.startswith("aiokafka==") for each in installed)
 
 
-def test_the_compose_file_is_valid_and_wires_the_gateway_to_marquez():
-    env = {**os.environ, "LINEAGE_GATEWAY_ADMIN__TOKEN": "pear"}
-    output = run("docker-compose", "config", "--format=json", cwd=ROOT, env=env).stdout
+def test_the_compose_file_is_valid_and_wires_the_gateway_to_marquez(monkeypatch):
+    monkeypatch.setenv("LINEAGE_GATEWAY_ADMIN__TOKEN", "pear")
+    output = run("docker-compose", "config", "--format=json", cwd=ROOT).stdout
     services = json.loads(output)["services"]
     gateway = services["gateway"]
     config = load(Path(gateway["volumes"][0]["source"])).config

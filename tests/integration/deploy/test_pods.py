@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from tests.integration.deploy.pod import KEY, SECRETS
+from tests.integration.deploy.pod import KEY, SECRETS, api_status
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez
 from tests.support.events import run_event
@@ -32,6 +32,25 @@ async def test_the_shared_service_takes_its_key_delivers_and_answers_commands(po
         assert json.loads(status.stdout)["targets"]["marquez"]["delivered"] == 1, status.stderr
     assert await shared.stop() == 0
     assert [line for line in shared.logs() if line["event"] == "config"] == []
+
+
+async def test_the_charts_token_closes_the_api_and_nothing_that_the_pod_needs(pod, backend):
+    config = {"auth": {"allow_anonymous": True}, "targets": {"a": (await backend()).target()}}
+    shared = await pod(None, config=config).start()
+
+    made = "lineage-gateway-admin-token"
+
+    async def takes_the_secrets_token():
+        return await api_status(shared, shared.secrets[made]["token"]) == 200
+
+    assert await api_status(shared, "") == 401
+    assert await takes_the_secrets_token()
+    assert await shared.passes("livenessProbe")
+    assert await shared.metric("buffer_writable") == 1
+
+    shared.apply(config=config)  # `helm template` cannot see the last token, and makes another
+    await until(takes_the_secrets_token)
+    assert (await shared.execute("lineage-gateway", "pause", "a")).returncode == 0
 
 
 async def test_an_upgrade_and_a_rotated_secret_reach_the_running_pod(pod, backend):
@@ -104,3 +123,24 @@ async def test_nor_when_the_shared_gateway_is_down_then_and_returns_in_time(pod,
 
     await shared.drained()
     assert marquez.numbers() == IN_ORDER
+
+
+async def test_a_sidecar_that_cannot_deliver_in_time_names_its_loss_and_fails(pod):
+    unstarted = pod("shared")
+    values = {"sidecar": {"forwardUrl": unstarted.url}}
+    sidecar = await pod("sidecar", config={"server": {"shutdown_seconds": 1}}, **values).start()
+    await sidecar.accept(*EVENTS)
+
+    assert await sidecar.stop() == 1
+    named = {line["run_id"] for line in sidecar.logs() if line["event"] == "lost"}
+    assert named == {event["run"]["runId"] for event in EVENTS}
+
+
+async def test_a_shared_gateway_keeps_such_events_and_succeeds(pod, backend):
+    marquez = await backend(Marquez)
+    await marquez.stop()
+    shared = await pod("shared", config=to(marquez, server={"shutdown_seconds": 1})).start()
+    await shared.accept(*EVENTS, key=KEY)
+
+    assert await shared.stop() == 0
+    assert shared.logs()[-1]["pending"] == {"marquez": len(EVENTS)}
