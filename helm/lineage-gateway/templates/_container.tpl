@@ -10,7 +10,7 @@ env:
   - name: LINEAGE_GATEWAY_CONFIG
     value: /etc/lineage-gateway/gateway.yaml
   {{- /* Not in the ConfigMap, which pods from an older template and image read too. */}}
-  {{- if eq .Values.mode "sidecar" }}
+  {{- if and (eq .Values.mode "sidecar") (not (hasKey (.Values.config.buffer | default dict) "ephemeral")) }}
   - name: LINEAGE_GATEWAY_BUFFER__EPHEMERAL
     value: "true"
   {{- end }}

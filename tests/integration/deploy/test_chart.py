@@ -165,6 +165,12 @@ def test_a_sidecar_starts_first_drains_in_time_and_cannot_get_the_driver_evicted
     assert "readinessProbe" not in container
 
 
+def test_a_sidecar_whose_buffer_lasts_can_say_so():
+    release = Release("sidecar", config={"buffer": {"ephemeral": False}})
+    assert release.config["buffer"]["ephemeral"] is False
+    assert "EPHEMERAL" not in str(release.container["env"])
+
+
 def test_the_examples_are_what_the_chart_renders(tmp_path):
     rendered = Release("sidecar").examples
     for name, text in rendered.items():
