@@ -29,6 +29,7 @@ from gateway.datasets.model import (
     FootprintOutcomes,
     Knowledge,
 )
+from gateway.discovery.summary import IndexSummary
 from gateway.history.messages import ImportReport
 
 _Answer = TypeVar("_Answer")
@@ -73,6 +74,9 @@ class AdminClient:
     async def outcomes(self) -> AsyncIterator[list[FootprintOutcomes]]:
         async for line in self._lines("datasets/outcomes"):
             yield msgspec.json.decode(line, type=list[FootprintOutcomes])
+
+    async def indexes(self) -> list[IndexSummary]:
+        return (await self.status()).discovery
 
     async def knowledge(self) -> Knowledge:
         return await self._ask(Knowledge, "GET", "datasets/knowledge")

@@ -1,4 +1,6 @@
-"""Showing what has been discovered, for `status` and `check`."""
+"""What the commands say of discovery's index."""
+
+from collections.abc import Iterable
 
 from gateway.cli import output
 from gateway.cli.text import counted, shorten
@@ -29,3 +31,13 @@ def show_index(index: IndexSummary) -> None:
         output.say(("  Problem:", "red"), shorten(problem, 300))
     if more := index.problem_count - len(index.problems):
         output.say(f"  and {more:,} more")
+
+
+def warn_of_guesses(indexes: Iterable[IndexSummary]) -> None:
+    for index in indexes:
+        if index.age_seconds is None:
+            cause = f" ({shorten(index.problems[0], 300)})" if index.problems else ""
+            output.note(
+                f"Warning: {index.metalake} at {index.url} has not been read whole{cause}, "
+                "so these names may be guesses."
+            )

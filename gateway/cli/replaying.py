@@ -79,9 +79,10 @@ async def _follow(replica: Replica, target: str | None, queued_at: float) -> Non
             if all(each.paused for each in behind.values()):
                 raise Failure(f"the events are queued, but {' and '.join(behind)} must be resumed")
             for name, each in behind.items():
-                if each.state == "retrying" and name not in told:
+                cause = {"retrying": each.last_error, "waiting": each.waiting}.get(each.state)
+                if cause and name not in told:
                     told.add(name)
-                    output.note(f"Waiting for {name}: {shorten(each.last_error or '', 300)}")
+                    output.note(f"Waiting for {name}: {shorten(cause, 300)}")
             advance(max(0, total - sum(each.pending for each in behind.values())))
             await asyncio.sleep(_POLL_SECONDS)
             behind = await _still_behind(replica, target, queued_at)

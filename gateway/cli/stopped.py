@@ -29,6 +29,7 @@ from gateway.datasets.model import (
     Knowledge,
 )
 from gateway.discovery.manager import Rewrites, plan_rewrites
+from gateway.discovery.summary import IndexSummary
 from gateway.events.relations import Ordering
 from gateway.settings.root import Config
 from gateway.transform.pipeline import Pipeline
@@ -86,6 +87,9 @@ class StoppedBuffer:
     def outcomes(self) -> AsyncIterator[list[FootprintOutcomes]]:
         return outcomes_in_use(self._index)
 
+    async def indexes(self) -> list[IndexSummary]:
+        return [replace(each, holding=False) for each in self._rewrites.summaries()]
+
     async def knowledge(self) -> Knowledge:
         self._require_targets()
         return knowledge_in(self._pipelines)
@@ -106,8 +110,7 @@ class StoppedBuffer:
                 targets[name] = replace(
                     target, waiting=await first_wait(self._inspector, name, ordering)
                 )
-        indexes = [replace(each, holding=False) for each in self._rewrites.summaries()]
-        return replace(status, targets=targets, discovery=indexes)
+        return replace(status, targets=targets, discovery=await self.indexes())
 
 
 @asynccontextmanager

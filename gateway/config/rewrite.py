@@ -106,8 +106,9 @@ class Discover(Remote):
     so that their paths get their names."""
     reloads_per_refresh: PositiveInt = 1000
     """How many of the tables whose location is known one reading loads again, in rotation."""
-    hold_seconds: NonNegativeFloat = 60
-    """With no stored index, how long events wait for the first reading to end."""
+    hold_seconds: NonNegativeFloat | None = None
+    """Until Gravitino has been read whole once, events wait. With this set they wait no longer
+    than this, and then go out under names that may be guesses."""
 
 
 class Rewrite(Section):

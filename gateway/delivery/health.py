@@ -9,7 +9,7 @@ from gateway.buffer.admin import Backlog
 if TYPE_CHECKING:  # `status` needs this module, and starts quicker without the config's models
     from gateway.targets.base import Answer
 
-State = Literal["ok", "retrying", "paused", "removed"]
+State = Literal["ok", "waiting", "retrying", "paused", "removed"]
 
 
 class Health(Struct):
@@ -31,4 +31,6 @@ class Health(Struct):
             return "removed"
         if backlog.paused:
             return "paused"
+        if self.held_for:
+            return "waiting"
         return "retrying" if self.retrying else "ok"

@@ -55,7 +55,7 @@ class TargetLoop:
         self._may_probe = asyncio.Event()
         self._refusals = Refusals()
         self._witness = Witness(queue, lambda entry: self.attempter.attempt(queue, entry))
-        self.hold_reason: str | None = None
+        self._explain_hold: Callable[[], str] | None = None
         self.use(attempter)
         self.retune(settings)
         queue.watch(self._wake)
@@ -72,6 +72,10 @@ class TargetLoop:
         return health
 
     @property
+    def hold_reason(self) -> str | None:
+        return self._explain_hold() if self._explain_hold else None
+
+    @property
     def drained(self) -> bool:
         return self._queue.drained and not self._attempts
 
@@ -80,9 +84,9 @@ class TargetLoop:
         self.attempter = attempter
         self._queue.order_by(attempter.pipeline.order, self._report.skipped)
 
-    def hold(self, reason: str | None) -> None:
-        """Begin no attempt until this is called with None."""
-        self.hold_reason = reason
+    def hold(self, explain: Callable[[], str] | None) -> None:
+        """Begin no attempt until this is called with None. `explain` gives the present reason."""
+        self._explain_hold = explain
         self._wake()
 
     def retune(self, settings: Delivering) -> None:
@@ -159,7 +163,7 @@ class TargetLoop:
         """Claim the next entry to try, or else arrange to be called when there may be one."""
         # A witness must be the only request under way, and many refusals call for one.
         slots = 1 if self._witness.is_out or self._refusals.are_many else self._settings.concurrency
-        if self._stopped or self.hold_reason or len(self._attempts) >= slots:
+        if self._stopped or self._explain_hold or len(self._attempts) >= slots:
             return None
         if self._hurried and self._queue.drained:
             return None  # what is left in a shared buffer is for the other replicas

@@ -41,6 +41,7 @@ class Crawl:
         self._catalogs: dict[str, KnownCatalog] | None = None
         self._schemas: dict[str, Schemas] = {}
         self._down: set[str] = set()
+        self._has_all_lists = False
         self._listed: dict[str, dict[str, _Place]] = {"tables": {}, "filesets": {}}
         self._locations = {
             "tables": dict(last.table_locations),
@@ -48,7 +49,7 @@ class Crawl:
         }
 
     async def read_lists(self) -> None:
-        """Raises `CrawlFailed`, or the client's `NoAnswer`. So does `read_locations`."""
+        """Raises `CrawlFailed`, or the client's `NoAnswer`. So do the other readings."""
         try:
             listed = await self._api.catalogs()
         except ReadFailed as error:
@@ -65,12 +66,24 @@ class Crawl:
 
         await _in_parallel(list_schemas, (each for each in in_use if each.type in _COLLECTIONS))
         await _in_parallel(lambda each: self._list_objects(*each), schemas)
+        self._has_all_lists = not self.problems
+
+    async def read_filesets(self) -> None:
+        await _in_parallel(self._load, self._listed["filesets"].values())
 
     async def read_locations(self) -> None:
-        await _in_parallel(self._load, self._listed["filesets"].values())
+        await self.read_filesets()
         tables = self._listed["tables"]
         chosen = self._rotation.choose(tables, self._locations["tables"])
         await _in_parallel(self._load, (tables[name] for name in chosen))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every list was read, and every wanted location now or by an earlier crawl."""
+        return self._has_all_lists and all(
+            listed.keys() <= self._locations[collection].keys()
+            for collection, listed in self._listed.items()
+        )
 
     def known(self) -> Known:
         """Return what is known so far."""

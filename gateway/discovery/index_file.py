@@ -22,7 +22,7 @@ _VERSION = 2
 class Index(Struct, frozen=True):
     known: Known = NOTHING_KNOWN
     read_at: float | None = None
-    """When a refresh last ran to its end. None until one has, with the present settings."""
+    """When a refresh last ran to its end. None until one has left nothing unknown."""
     problems: tuple[str, ...] = ()
     """The first few of the last refresh."""
     problem_count: int = 0
@@ -35,6 +35,7 @@ class _Versioned(Struct):
 
 
 class _Format1(_Versioned):
+    metalake: str
     filesets: Locations
 
 
@@ -56,11 +57,11 @@ class IndexFile:
         path = self._path
         try:
             if path.exists():
-                return _decode(path.read_bytes())
+                return self._decode(path.read_bytes())
             # What was read with other globs is a better start than nothing.
             others = path.parent.glob(f"{self._stem}*.json")
             path = max(others, key=lambda each: each.stat().st_mtime, default=path)
-            return structs.replace(_decode(path.read_bytes()), read_at=None)
+            return structs.replace(self._decode(path.read_bytes()), read_at=None)
         except FileNotFoundError:
             pass
         except (OSError, ValueError) as error:
@@ -71,7 +72,7 @@ class IndexFile:
 
     def write(self, index: Index) -> None:
         """Replace the file in one step, so that a crash leaves the old index or the new."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.parent.mkdir(0o750, parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(".draft", self._path.stem, self._path.parent)
         draft = Path(name)
         try:
@@ -83,14 +84,18 @@ class IndexFile:
         finally:
             draft.unlink(missing_ok=True)
 
-
-def _decode(content: bytes) -> Index:
-    version = msgspec.json.decode(content, type=_Versioned).version
-    if version == 1:
-        return Index(Known(fileset_locations=msgspec.json.decode(content, type=_Format1).filesets))
-    if version != _VERSION:
-        raise ValueError(f"it has format {version}, and this release reads up to {_VERSION}")
-    return msgspec.json.decode(content, type=_Format2).index
+    def _decode(self, content: bytes) -> Index:
+        version = msgspec.json.decode(content, type=_Versioned).version
+        if version == 1:
+            old = msgspec.json.decode(content, type=_Format1)
+            stored = _Format2(version, old.metalake, Index(Known(fileset_locations=old.filesets)))
+        elif version == _VERSION:
+            stored = msgspec.json.decode(content, type=_Format2)
+        else:
+            raise ValueError(f"it has format {version}, and this release reads up to {_VERSION}")
+        if stored.metalake != self._metalake:
+            raise ValueError(f"it is of the metalake {stored.metalake}")
+        return stored.index
 
 
 def _digest(*parts: str) -> str:

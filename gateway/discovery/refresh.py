@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
 from msgspec import structs
-from tenacity import AsyncRetrying, retry_if_result, wait_exponential
+from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_exponential
 
 from gateway.config.rewrite import Discover
 from gateway.discovery.api import CrawlFailed, MetalakeApi
@@ -19,9 +20,14 @@ from gateway.events.globs import glob_matcher
 from gateway.outbound.client import Client, NoAnswer
 
 _FIRST_RETRY_SECONDS = 1.0
+_LONGEST_RETRY_SECONDS_IN_A_HOLD = 30.0
 # Each announcement has every target order its backlog anew, so a long refresh makes few.
 _PROGRESS_SECONDS = 60.0
 _PROBLEMS_KEPT = 10
+_WAYS_OUT = (
+    "If that cannot be mended, disable the catalog in Gravitino, "
+    "or set rewrite.discover.hold_seconds to send events with the names known so far"
+)
 
 
 class Discovery:
@@ -42,9 +48,9 @@ class Discovery:
         wanted = only_wanted(index.known.table_locations, self._is_wanted)
         known = structs.replace(index.known, table_locations=wanted)
         self.index = structs.replace(index, known=known)
-        self.holding = index.read_at is None and settings.hold_seconds > 0
+        self.holding = index.read_at is None and settings.hold_seconds != 0
         """Whether events should wait, since their names would be guesses."""
-        self._hold_ends = time.monotonic() + settings.hold_seconds
+        self._created_at = time.monotonic()
         self._rotation = Rotation(settings.reloads_per_refresh, index.last_reloaded)
         self._crawl: Crawl | None = None
         self._publishing = asyncio.Lock()
@@ -53,13 +59,18 @@ class Discovery:
     def summary(self) -> IndexSummary:
         return summarize(self.metalake, self.settings.url, self.index, holding=self.holding)
 
+    def explain_hold(self) -> str:
+        reason = "events wait for the first reading of Gravitino"
+        if problems := self.index.problems:
+            return f"{reason}, which failed: {problems[0]}. {_WAYS_OUT}"
+        return reason
+
     async def run(self, on_change: Callable[[], Awaitable[None]]) -> None:
         """Refresh until cancelled. `on_change` follows a change of what is known or of the hold."""
         self._on_change = on_change
         seconds = self.settings.refresh_seconds
         until_refreshed = AsyncRetrying(
-            retry=retry_if_result(lambda succeeded: not succeeded),
-            wait=wait_exponential(_FIRST_RETRY_SECONDS, max=seconds),
+            retry=retry_if_result(lambda succeeded: not succeeded), wait=self._pause_after_failure
         )
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._end_hold_in_time())
@@ -74,22 +85,44 @@ class Discovery:
         index = structs.replace(_with_problems(self.index, problems), known=known)
         return summarize(self.metalake, self.settings.url, index)
 
+    async def read_without_tables(self) -> None:
+        """Read the lists and the filesets once. As in `probe`, nothing is imported or stored."""
+
+        async def read(crawl: Crawl) -> None:
+            await crawl.read_lists()
+            await crawl.read_filesets()
+
+        problems = ["it took longer than rewrite.discover.hold_seconds"]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.settings.hold_seconds):
+                problems, _ = await self._read(read)
+        known = self._crawl.known() if self._crawl else self.index.known
+        self.index = structs.replace(_with_problems(self.index, problems), known=known)
+
+    def _pause_after_failure(self, retries: RetryCallState) -> float:
+        longest = self.settings.refresh_seconds
+        if self.holding:
+            longest = min(longest, _LONGEST_RETRY_SECONDS_IN_A_HOLD)
+        return wait_exponential(_FIRST_RETRY_SECONDS, max=longest)(retries)
+
     async def _refresh(self) -> bool:
         problems, ended = await self._read(self._read_everything)
+        # Later refreshes can fall back on what was known. The first has nothing to fall back on.
+        if self.index.read_at is None:
+            ended = ended and self._crawl is not None and self._crawl.is_whole
         self.index = _with_problems(self.index, problems)
         problems += await self._publish(ended=ended)
         self._crawl = None
         self.index = _with_problems(self.index, problems)
         if problems:
             self.failures += 1
+            result = "events wait for it" if self.holding else "what is known stays in use"
             self._log.warning(
-                "discovery failed; what is known stays in use",
-                problem=problems[0],
-                problems=len(problems),
+                f"discovery failed; {result}", problem=problems[0], problems=len(problems)
             )
         else:
             self.refreshed_at = time.time()
-        return not problems
+        return ended and not problems
 
     async def _read(self, read: Callable[[Crawl], Awaitable[None]]) -> tuple[list[str], bool]:
         """Return the problems, and whether the reading ran to its end."""
@@ -119,12 +152,13 @@ class Discovery:
             loading.cancel()
 
     async def _end_hold_in_time(self) -> None:
-        if self.holding:
-            await asyncio.sleep(self._hold_ends - time.monotonic())
+        if (seconds := self.settings.hold_seconds) is None:
+            return
+        await asyncio.sleep(self._created_at + seconds - time.monotonic())
         if self.holding:
             self._log.warning(
                 "the first discovery has not ended; events go out with what is known so far",
-                hold_seconds=self.settings.hold_seconds,
+                hold_seconds=seconds,
             )
             await self._publish(release=True)
 

@@ -7,7 +7,7 @@ class IndexSummary(Struct, frozen=True, kw_only=True):
     metalake: str
     url: str
     age_seconds: float | None = None
-    """Since a refresh last ran to its end; None if none has."""
+    """Since a refresh last ran to its end; None until Gravitino has been read whole once."""
     catalogs: int = 0
     schemas: int = 0
     tables: int = 0
@@ -20,4 +20,4 @@ class IndexSummary(Struct, frozen=True, kw_only=True):
     """The first few of the last refresh."""
     problem_count: int = 0
     holding: bool = False
-    """Whether events are waiting for the first refresh."""
+    """Whether events are waiting for the first whole reading."""

@@ -22,8 +22,6 @@ from gateway.targets.registry import make_adapter, open_sender
 from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
 
-_FIRST_DISCOVERY = "events wait for the first reading of Gravitino (rewrite.discover.hold_seconds)"
-
 
 class Plan(Struct):
     """All that can go wrong in adopting a config has gone right; nothing is running yet."""
@@ -115,7 +113,8 @@ class Routing:
             if in_use and in_use.rewriter is not loop.attempter.pipeline.rewriter:
                 loop.attempter.pipeline = pipeline_for(name, self._config, rewrites, self.learner)
                 loop.use(loop.attempter)
-            loop.hold(_FIRST_DISCOVERY if in_use and in_use.holding else None)
+            awaited = in_use.discovery if in_use and in_use.holding else None
+            loop.hold(awaited.explain_hold if awaited else None)
 
     async def _requeue_refused(self, target: str, since: float) -> bool:
         letters = DeadLetterQuery(target=target, reason="rejected", since=since)

@@ -132,6 +132,7 @@ async def test_an_unwritable_directory_is_a_failure_but_the_index_is_used(api, d
     [
         (lambda text: text[:-5], "truncated"),
         (lambda text: json.dumps({**json.loads(text), "version": 3}), "format 3"),
+        (lambda text: json.dumps({**json.loads(text), "metalake": "sea"}), "metalake sea"),
     ],
 )
 async def test_an_unusable_index_file_is_ignored_with_its_cause(
@@ -144,7 +145,9 @@ async def test_an_unusable_index_file_is_ignored_with_its_cause(
     with capture_logs() as logs:
         assert stored_locations(rewrite_for(api), tmp_path) == {}
     assert cause in logs[0]["problem"]
-    await refreshed(discover(rewrite_for(api)))
+    anew = discover(rewrite_for(api))
+    assert anew.holding
+    await refreshed(anew)
     assert stored_locations(rewrite_for(api), tmp_path) == KNOWN
 
 

@@ -38,6 +38,16 @@ async def status_of(running):
     return json.loads((await running.run("status", "--json")).stdout)
 
 
+def rediscover(running, **changes):
+    rewrite = running.config["rewrite"]
+    discover = rewrite.get("discover", {}) | changes
+    running.write_config(**running.config | {"rewrite": rewrite | {"discover": discover}})
+
+
+async def is_waiting(running):
+    return await running.metric("target_state", target="named", state="waiting")
+
+
 async def test_events_wait_for_the_first_refresh_but_a_shutdown_does_not(serve, lake, target):
     answering = asyncio.Event()
 
@@ -46,7 +56,7 @@ async def test_events_wait_for_the_first_refresh_but_a_shutdown_does_not(serve, 
             await answering.wait()
 
     lake.fault = slow
-    running = await serve(hold_seconds=3600, timeout_seconds=3600)
+    running = await serve(timeout_seconds=3600)
     await running.accept(writing(ORDERS, MIXED))
     await running.drained("plain")
     status = await status_of(running)
@@ -61,6 +71,91 @@ async def test_events_wait_for_the_first_refresh_but_a_shutdown_does_not(serve, 
     assert written(target.events) == NAMES
 
 
+async def test_a_first_reading_that_fails_in_part_holds_events_and_says_why(serve, lake, target):
+    lake.fault = lambda path: 500 if "/sales_pg/" in path else None
+    running = await serve(refresh_seconds=0.05)
+    await running.accept(writing(ORDERS, MIXED))
+    await running.drained("plain")
+    await until(lambda: running.metric("discovery_failures_total"))
+    await running.kill()
+    await running.start()
+    await until(lambda: running.metric("discovery_failures_total"))
+    states = (await status_of(running))["targets"]
+    assert (states["named"]["state"], states["plain"]["state"]) == ("waiting", "ok")
+    assert await is_waiting(running)
+    for command in (["status"], ["trace", "--job", "writer"]):
+        said = " ".join((await running.run(*command)).stdout.split())
+        assert "sales_pg/schemas: 500" in said
+        assert "rewrite.discover.hold_seconds" in said
+    for command in (["datasets"], ["diff", running.config_file]):
+        assert "may be guesses" in (await running.run(*command)).stderr
+    assert not target.events
+    lake.fault = None
+    await running.drained()
+    assert written(target.events) == NAMES
+    assert not await is_waiting(running)
+    assert "guesses" not in (await running.run("datasets")).stderr
+
+
+@pytest.mark.parametrize("way_out", ["disable", "hold_seconds"])
+async def test_a_catalog_that_stays_unreadable_has_two_ways_out(serve, lake, target, way_out):
+    lake.fault = lambda path: 502 if "/sales_pg/" in path else None
+    running = await serve(refresh_seconds=0.05)
+    await running.accept(writing(ORDERS))
+    await until(lambda: running.metric("discovery_failures_total"))
+    assert await is_waiting(running)
+    if way_out == "disable":
+        lake.disabled.add("sales_pg")
+    else:
+        rediscover(running, hold_seconds=0)
+    await running.drained()
+    assert written(target.events) == NAMES[:1]
+
+
+@pytest.mark.parametrize("change", ["discover", "url", "table_locations"])
+async def test_a_reload_that_needs_another_index_waits_for_it(serve, lake, target, change):
+    running = await serve(start=False, table_locations=[], refresh_seconds=0.05)
+    wanted = running.config["rewrite"]["discover"] | {"table_locations": ["*"]}
+    before = {
+        "discover": {},
+        "url": {"discover": wanted | {"url": f"{lake.url}/api"}},
+        "table_locations": {"discover": wanted | {"table_locations": []}},
+    }
+    running.write_config(**running.config | {"rewrite": {"metalake": "lake", **before[change]}})
+    await running.start()
+    await running.accept(writing(MIXED))
+    await running.drained()
+    await lake.stop()
+    rediscover(running, **wanted)
+    await until(lambda: is_waiting(running))
+    await running.accept(writing(ORDERS, number=1))
+    await running.drained("plain")
+    await lake.start()
+    await running.drained()
+    assert written(target.events)[1:] == NAMES[:1]
+
+
+async def test_preview_reads_gravitino_when_there_is_no_index(serve, lake):
+    stopped = await serve(start=False)
+    landing = {"namespace": "file", "name": lake.objects["files.raw.landing"]["unknown"][5:]}
+
+    async def preview(*options):
+        event = json.dumps(writing(MIXED, landing)).encode()
+        return await stopped.run("preview", "--json", *options, stdin=event)
+
+    shown = await preview("-t", "named", "--fail-on", "unresolved")
+    assert written([json.loads(shown.stdout)["body"]]) == [NAMES[1], "files.raw.landing"]
+    assert (shown.returncode, lake.loaded) == (0, [])
+    assert "loads no table" in shown.stderr
+    assert not (stopped.directory / "data").exists()
+
+    lake.fault = lambda path: 500 if "/ice/" in path else None
+    shown = await preview("--fail-on", "unresolved")
+    assert shown.returncode == 1
+    assert "ice/schemas: 500), so these names may be guesses" in " ".join(shown.stderr.split())
+    assert (await preview("-t", "plain")).stderr == ""
+
+
 async def test_the_hold_ends_in_time_with_what_is_known(serve, lake, target):
     lake.fault = lambda path: asyncio.Event().wait() if path.endswith("/orders") else None
     running = await serve(hold_seconds=2, timeout_seconds=3600)
@@ -71,7 +166,7 @@ async def test_the_hold_ends_in_time_with_what_is_known(serve, lake, target):
 
 
 async def test_a_restart_in_an_outage_names_at_once_also_in_the_worker(serve, lake, target):
-    running = await serve(hold_seconds=3600)
+    running = await serve()
     await until(lambda: list(running.directory.rglob("filesets-*.json")))
     await running.kill()
     await lake.stop()
@@ -90,13 +185,11 @@ async def test_a_restart_in_an_outage_names_at_once_also_in_the_worker(serve, la
 
 
 async def test_a_reload_keeps_the_index_and_holds_nothing(serve, lake, target):
-    running = await serve(hold_seconds=3600)
+    running = await serve()
     await running.accept(writing(ORDERS))
     await running.drained()
     await lake.stop()
-    rewrite = running.config["rewrite"]
-    discover = rewrite["discover"] | {"refresh_seconds": 77}
-    running.write_config(**running.config | {"rewrite": rewrite | {"discover": discover}})
+    rediscover(running, refresh_seconds=77)
     await until(lambda: running.metric("discovery_failures_total"))
     await running.accept(writing(MIXED, number=1))
     await running.drained()

@@ -133,7 +133,40 @@ async def test_a_metastore_that_is_down_is_left_alone_and_stops_no_other(lake, d
     await until(lambda: discovery.failures)
     assert len(asked) <= CONNECTIONS
     assert "later.db.t" in discovery.index.known.table_locations
-    assert not discovery.holding
+
+
+@pytest.mark.parametrize("answer", [403, 500, 502, 503])
+@pytest.mark.parametrize(
+    "ending", ["/catalogs", "ice/schemas", "sales/tables", "sales/views", "/orders", "/landing"]
+)
+async def test_the_hold_lasts_until_everything_was_read(lake, discover, tmp_path, ending, answer):
+    lake.fault = lambda path: answer if path.endswith(ending) else None
+    rewrite = rewrite_for(lake, table_locations=["*"])
+    discovery = discover(rewrite)
+    await failed(discovery)
+    assert discovery.holding
+    assert f"{ending}: {answer}" in discovery.explain_hold()
+    assert refresh.Discovery("lake", rewrite.discover, tmp_path).holding, "also after a restart"
+    lake.fault = None
+    await until(lambda: not discovery.holding)
+
+
+async def test_tables_that_fail_by_turns_do_not_hold_events_for_ever(lake, discover):
+    failing = ["/orders"]
+    lake.fault = lambda path: 500 if path.endswith(failing[0]) else None
+    discovery = discover(rewrite_for(lake, table_locations=["*"]))
+    await failed(discovery)
+    failing[0] = "/elsewhere"
+    await until(lambda: not discovery.holding)
+
+
+async def test_only_hold_seconds_ends_a_hold_in_an_outage(lake, discover):
+    await lake.stop()
+    assert rewrite_for(lake).discover.hold_seconds is None
+    patient, hasty = discover(rewrite_for(lake)), discover(rewrite_for(lake, hold_seconds=0.05))
+    await until(lambda: not hasty.holding)
+    await failed(patient)
+    assert patient.holding
 
 
 async def test_a_disabled_catalog_is_kept_and_a_dropped_one_is_not(lake, discover):

@@ -30,6 +30,7 @@ const LOOKS = {
   done: ["good", "check"],
   retrying: ["warn", "replay"],
   blocked: ["warn", "pause"],
+  waiting: ["warn", "clock"],
   connecting: ["warn", "clock"],
   pending: ["warn", "clock"],
   paused: ["info", "pause"],

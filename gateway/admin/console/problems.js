@@ -6,6 +6,7 @@ import { ago, icon } from "./parts.js";
 import { showList } from "./place.js";
 import { deadLetterCount, state } from "./store.js";
 
+const NOT_OK = ["waiting", "retrying", "paused", "removed"];
 const BUFFER_WARNING = 0.7;
 const REFUSAL_BANNER_SECONDS = 15 * 60;
 // What went wrong in the night must still show on the morning after.
@@ -80,7 +81,7 @@ function ofTargets(targets) {
   const inState = (name) => targets.filter((each) => each.state === name).length;
   const dropped = targets.reduce((sum, each) => sum + each.dropped, 0);
   return [
-    ...["retrying", "paused", "removed"].map((name) => some(inState(name), "target", ` ${name}`)),
+    ...NOT_OK.map((name) => some(inState(name), "target", ` ${name}`)),
     some(deadLetterCount(), "dead letter"),
     some(dropped, "event", " dropped"),
   ];
@@ -126,7 +127,7 @@ function ofIndex({ metalake, problems: [first], problem_count: total, holding })
     brief: holding ? "events wait for discovery" : plural(total, "discovery problem"),
     title: `Discovery of ${metalake}:`,
     text: [
-      holding && "Events wait for its first reading. ",
+      holding && "Events wait until Gravitino has been read whole. ",
       first,
       total > 1 && ` (and ${count(total - 1)} more)`,
     ],

@@ -34,7 +34,7 @@ function card(name, target) {
       figure("Rate", rate(rateNow), "events/s", sparkline(samples, "rate", "info")),
       figure("Backlog", count(target.pending), age, sparkline(samples, "pending", backlogTone)),
     ),
-    condition(name, target),
+    target.state !== "waiting" && condition(name, target),
     target.waiting && remark("Waiting", sentence(target.waiting)),
     h(
       "footer",

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gateway.cli import output
 from gateway.cli.errors import Failure
 from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.indexes import warn_of_guesses
 from gateway.cli.options import json_option, search_text
 from gateway.cli.text import counted, first_of, printable
 from gateway.cli.times import stamp
@@ -103,6 +104,7 @@ async def _fetch(gateways: Gateways, query: DatasetQuery) -> DatasetPage:
     asked = DatasetQuery(target=query.target) if merges else query
 
     async def read(replica: Replica) -> DatasetPage:
+        warn_of_guesses(await replica.reader.indexes())
         found: list[SeenDataset] = []
         with output.progress(f"{replica.prefix}Reading events") as advance:
             async for page in replica.reader.datasets(asked):

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from gateway.cli import output
 from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.indexes import warn_of_guesses
 from gateway.cli.options import json_option
 from gateway.cli.settings import load_config
 from gateway.cli.text import counted
@@ -59,6 +60,7 @@ async def diff(gateways: Gateways, draft: Path, limit: int, as_json: bool) -> No
 
     async def compare(replica: Replica) -> None:
         pipelines = _pipelines(loaded.config, await replica.reader.knowledge())
+        warn_of_guesses(await replica.reader.indexes())
         with output.progress(f"{replica.prefix}Comparing events") as advance:
             async for page in replica.reader.outcomes():
                 for each in page:

@@ -1,5 +1,6 @@
 """`preview`."""
 
+import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,10 +12,12 @@ import msgspec
 from gateway.admin.rendering import Rendering, render
 from gateway.cli import options, output
 from gateway.cli.documents import InputEvent, Unreadable, read_documents
+from gateway.cli.indexes import warn_of_guesses
 from gateway.cli.settings import load_config, pipelines_of
 from gateway.cli.text import tally
 from gateway.config.ingest import ANONYMOUS
 from gateway.discovery.learning import stored_learner
+from gateway.discovery.manager import Rewrites, plan_rewrites
 from gateway.events.relations import run_key
 from gateway.ingest.cleaning import CleanEvent, EventCleaner
 from gateway.ingest.refusal import Refusal
@@ -55,8 +58,8 @@ def preview(
     """Show what each target would get, without sending anything.
 
     Events are repaired, redacted, filtered, rewritten and shaped as in the gateway, which need not
-    be running. Earlier events in the input count for later ones. A file holds JSON, a JSON
-    array or JSON Lines; `-` or no file is stdin.
+    be running. If discovery has stored no index, this asks Gravitino. Earlier events in the input
+    count for later ones. A file holds JSON, a JSON array or JSON Lines; `-` or no file is stdin.
 
     \b
     Examples:
@@ -68,7 +71,8 @@ def preview(
     for warning in loaded.warnings:
         output.note(f"Warning: {warning}")
     first_key = next((key.name for key in config.auth.api_keys), ANONYMOUS)
-    previewer = _Previewer(config, targets, key_name or first_key)
+    rewrites, are_guesses = _discover(config, targets)
+    previewer = _Previewer(config, rewrites, targets, key_name or first_key)
     if fail_on and not any(each.sent.wants_resolved for each in previewer.pipelines.values()):
         raise click.UsageError("--fail-on unresolved cannot fail: no such target has a rewrite")
     show = _as_json if as_json else _as_text
@@ -87,19 +91,41 @@ def preview(
                 _report_unresolved(document.place, renderings, unresolved)
     if not seen:
         output.note("The input holds no events.")
-    if failed or unresolved:
+    if failed or unresolved or (fail_on and are_guesses):
         raise click.exceptions.Exit(1)
+
+
+def _discover(config: Config, targets: Sequence[str]) -> tuple[Rewrites, bool]:
+    """Read what a gateway would wait for. Also tell whether names remain guesses."""
+    chosen = {name: each for name, each in config.targets.items() if name in (targets or [name])}
+    config = config.model_copy(update={"targets": chosen})
+    rewrites, are_guesses = plan_rewrites(config), False
+    for discovery in rewrites.discoveries:
+        if discovery.holding:
+            with output.progress("Reading Gravitino"):
+                asyncio.run(discovery.read_without_tables())
+        if not discovery.holding or discovery.index.problems:
+            warn_of_guesses([discovery.summary()])
+            are_guesses |= discovery.holding and discovery.settings.hold_seconds is None
+        elif discovery.settings.table_locations:
+            output.note(
+                "Warning: preview loads no table, since that imports it into Gravitino. Until a "
+                "gateway has stored its index, table_locations names no path here."
+            )
+    return plan_rewrites(config, Rewrites(rewrites.discoveries)), are_guesses
 
 
 class _Previewer:
     """Ingest and delivery without the buffer or the network."""
 
-    def __init__(self, config: Config, targets: Sequence[str], key_name: str) -> None:
+    def __init__(
+        self, config: Config, rewrites: Rewrites, targets: Sequence[str], key_name: str
+    ) -> None:
         self._cleaner = EventCleaner(config.ingest, config.redact, config.server.max_event_datasets)
         self._max_bytes = config.server.max_body_bytes
         learner = stored_learner(config)
         self._keeper = learner.keeper
-        self.pipelines = pipelines_of(config, targets, learner)
+        self.pipelines = pipelines_of(config, targets, learner, rewrites)
         self._key_name = key_name
         self._position = 0
         self._states: dict[str, dict[str, bytes]] = {name: {} for name in self.pipelines}

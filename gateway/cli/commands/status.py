@@ -20,6 +20,7 @@ _STYLES: dict[ReportedState, str] = {
     "ok": "green",
     "removed": "dim",
     "paused": "yellow",
+    "waiting": "yellow",
     "retrying": "red",
     "stopped": "red",
 }
@@ -33,9 +34,9 @@ _REFUSALS_SHOWN = 10
 async def status(gateways: Gateways, as_json: bool) -> None:
     """Show each target's backlog, each receiver's lag, and the latest refusals.
 
-    A target is ok, retrying (its events are held until it is well again), paused, or removed
-    (from the config; its backlog is kept). With no gateway running, this reads the buffer, and
-    calls the targets stopped.
+    A target is ok, waiting (for discovery to read Gravitino), retrying (its events are held until
+    it is well again), paused, or removed (from the config; its backlog is kept). With no gateway
+    running, this reads the buffer, and calls the targets stopped.
 
     \b
     Examples:
@@ -144,7 +145,7 @@ def _remarks(name: str, target: TargetStatus) -> list[str]:
         error = shorten(target.last_error, 300)
         remarks.append(f"last error, at {stamp(target.last_error_at)}: {error}")
     if target.waiting:
-        remarks.append(shorten(target.waiting, 600))
+        remarks.append(shorten(target.waiting, 1000))
     if target.suspects:
         remarks.append(f"{counted(target.suspects, 'event')} failing, not yet judged to be bad")
     if target.dead_letters:

@@ -201,6 +201,8 @@ def _story(delivery: Delivery, target: TargetStatus | None, running: bool) -> st
 def _holdup(target: TargetStatus | None, running: bool) -> str:
     if target and target.state in ("paused", "removed"):
         return f"; the target is {target.state}"
+    if target and target.state == "waiting":
+        return f"; {target.waiting}"
     if target and target.last_error and (target.state == "retrying" or target.suspects):
         return f"; the target's last error: {shorten(target.last_error, 300)}"
     return "" if running else "; the gateway is stopped"
