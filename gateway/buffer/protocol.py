@@ -43,6 +43,8 @@ class Record(Struct, frozen=True, gc=False):
     footprint: bytes = b""
     targets: tuple[str, ...] | None = None
     """The only targets that it is meant for; the others skip it. None for all."""
+    job_namespaces: tuple[str, ...] = ("*",)
+    """Those that its sender may report on, which limit what it teaches. They are not stored."""
 
 
 class Receipt(Struct, frozen=True, gc=False):

@@ -2,13 +2,21 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import structlog
 
+from gateway.events.claim_store import ClaimsLost
+
 _VERSION = 1
+
+log = structlog.get_logger()
+
+
+class NewerLearnedFile(OSError):
+    """Going on without it would give known tables the names of their paths."""
 
 
 class LearnedFile:
@@ -18,32 +26,48 @@ class LearnedFile:
 
     def __init__(self, directory: Path) -> None:
         self._path = directory / "learned.db"
+        self._damage: Exception | None = None
 
     def watch(self, put: Callable[[str, bytes | None], None]) -> None:
-        if not self._path.exists():
-            return
+        """Raises `NewerLearnedFile`."""
         try:
-            with closing(self._connect()) as db:
-                rows = db.execute("SELECT key, claim FROM claims ORDER BY rowid").fetchall()
-        except sqlite3.Error as error:
-            structlog.get_logger().warning(
-                "ignoring the stored learned locations", path=str(self._path), problem=str(error)
+            for key, claim in self._rows():
+                put(key, claim)
+        except (sqlite3.Error, PermissionError) as error:
+            self._note_damage(error)
+            log.warning(
+                "some stored learned locations cannot be read",
+                path=str(self._path),
+                problem=str(error),
             )
-            return
-        for key, claim in rows:
-            put(key, claim)
 
     async def save(self, claims: Mapping[str, bytes | None]) -> None:
+        """A damaged file is put aside only here, since commands read it too and change nothing."""
+        if damage := self._damage:
+            self._damage = None
+            self._path.replace(self._path.with_suffix(".db.damaged"))
+            raise ClaimsLost(f"{self._path} was damaged, and is written anew: {damage}")
         try:
             await asyncio.to_thread(self._save, claims)
         except sqlite3.Error as error:
+            self._note_damage(error)
             raise OSError(f"{self._path}: {error}") from error
 
     async def catch_up(self) -> None:
         """Nobody else writes the file."""
 
+    def _note_damage(self, error: Exception) -> None:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            self._damage = error
+
+    def _rows(self) -> Iterator[tuple[str, bytes]]:
+        if self._path.exists():
+            with self._connect() as db:
+                yield from db.execute("SELECT key, claim FROM claims ORDER BY rowid")
+
     def _save(self, claims: Mapping[str, bytes | None]) -> None:
-        with closing(self._connect()) as db, db:
+        with self._connect() as db, db:
             db.execute("BEGIN IMMEDIATE")
             db.execute("CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, claim BLOB)")
             db.execute(f"PRAGMA user_version = {_VERSION}")
@@ -51,16 +75,14 @@ class LearnedFile:
             kept = [each for each in claims.items() if each[1] is not None]
             db.executemany("INSERT INTO claims VALUES (?, ?)", kept)
 
-    def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self._path, isolation_level=None)
-        try:
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._path, isolation_level=None)) as db:
             version = db.execute("PRAGMA user_version").fetchone()[0]
-        except sqlite3.Error:
-            db.close()
-            raise
-        if version > _VERSION:
-            db.close()
-            raise sqlite3.DatabaseError(
-                f"it has format {version}, and this release reads up to {_VERSION}"
-            )
-        return db
+            if version > _VERSION:
+                raise NewerLearnedFile(
+                    f"{self._path} has format {version}, written by a newer gateway; this one "
+                    f"reads up to format {_VERSION}. Upgrade the gateway, or delete the file to "
+                    "learn all locations anew."
+                )
+            yield db

@@ -9,7 +9,7 @@ from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
 from gateway.discovery.learned_file import LearnedFile
 from gateway.discovery.manager import storage_of
-from gateway.events.claim_store import ClaimStore
+from gateway.events.claim_store import ClaimsLost, ClaimStore
 from gateway.settings.root import Config
 from gateway.transform.rewrite.learned import Claim
 from gateway.transform.rewrite.learned_history import ClaimKeeper
@@ -95,6 +95,9 @@ class Learner:
         try:
             await store.save(encoded)
         except Exception as error:
+            if isinstance(error, ClaimsLost):
+                histories = keeper.claims.histories.items()
+                batch = {(path, each.since): each for path, claims in histories for each in claims}
             keeper.unsaved = batch | keeper.unsaved
             if self.problem != (problem := str(error) or type(error).__name__):
                 log.warning("learned locations cannot be stored", problem=problem)

@@ -4,6 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 
+class ClaimsLost(OSError):
+    """The store has started afresh, so every claim must be saved again."""
+
+
 class ClaimStore(Protocol):
     """Durable keys and values. A value of None stands for a deletion."""
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from gateway.buffer.protocol import Buffer, Receipt, Record, Unavailable
 from gateway.discovery.learning import Learner
 from gateway.settings.root import Config
-from gateway.transform.rewrite.learned_history import Change
+from gateway.transform.rewrite.learned import Scope, scope_of
+from gateway.transform.rewrite.learned_history import ClaimChange
 from gateway.transform.rewrite.learned_statements import (
     Statement,
     TableAt,
@@ -24,7 +25,7 @@ class LearningAppender:
         self._learner = learner
         self._worker = worker
         self._is_wanted = False
-        self._from_history: set[str] = set()
+        self._from_history: set[tuple[Scope, str]] = set()
         """The claimed paths of which only history has spoken, since this process began."""
 
     def configure(self, config: Config) -> None:
@@ -47,7 +48,7 @@ class LearningAppender:
                 continue
             # A batch is accepted at one instant, but its earlier events mean the earlier table.
             if number > len(receipts) and any(
-                path in keeper.claims.histories for path, _ in changes
+                each.path in keeper.claims.histories for each in changes
             ):
                 await self._learner.save()
                 receipts += await self._buffer.append(records[len(receipts) : number])
@@ -56,23 +57,23 @@ class LearningAppender:
             await self._learner.save()
         return receipts + await self._buffer.append(records[len(receipts) :])
 
-    def _changes(self, record: Record, statements: tuple[Statement, ...]) -> list[Change]:
+    def _changes(self, record: Record, statements: tuple[Statement, ...]) -> list[ClaimChange]:
         """History may claim a path only while no live event has spoken of it.
 
         Times cannot settle that: a claim has the time of its first event, not of the latest.
         """
         keeper, own = self._learner.keeper, self._from_history
-        changes = keeper.changes(statements, record.summary.event_type)
+        scope = scope_of(record.job_namespaces)
+        changes = keeper.changes(statements, record.summary, scope)
         if record.targets is None:
             if own:
-                own.difference_update(path for path, _ in changes)
-                own.difference_update(each.path for each in statements if type(each) is TableAt)
+                own.difference_update(each[:2] for each in changes)
+                own.difference_update((scope, s.path) for s in statements if type(s) is TableAt)
             return changes
-        claimed = keeper.claims.histories
-        if len(own) > 2 * len(claimed):
-            own.intersection_update(claimed)
-        changes = [each for each in changes if each[0] in own or each[0] not in claimed]
-        own.update(path for path, _ in changes)
+        if len(own) > 2 * keeper.count:
+            own.intersection_update([each for each in own if keeper.is_claimed(*each)])
+        changes = [each for each in changes if each[:2] in own or not keeper.is_claimed(*each[:2])]
+        own.update(each[:2] for each in changes)
         return changes
 
     async def _read_large(self, footprint: bytes) -> tuple[Statement, ...]:

@@ -72,5 +72,9 @@ def writing(*datasets, number=0, job="writer", **overrides):
     return run_event(job, number, inputs=[], outputs=list(datasets), **overrides)
 
 
+def writing_in(namespace, dataset, number):
+    return writing(dataset, number=number) | {"job": {"namespace": namespace, "name": "writer"}}
+
+
 def written(events):
     return [dataset["name"] for event in events for dataset in event["outputs"]]

@@ -1,6 +1,7 @@
 """Learning from events, from the appender to what a target is sent."""
 
 import asyncio
+import gzip
 import json
 import pickle
 import sqlite3
@@ -8,9 +9,9 @@ import time
 from contextlib import closing
 
 import pytest
-from structlog.testing import capture_logs
 
 from gateway.buffer.protocol import Receipt
+from gateway.discovery.learned_file import NewerLearnedFile
 from gateway.discovery.learning import Learner, stored_learner
 from gateway.events.packing import unpack
 from gateway.events.relations import EventHead
@@ -25,7 +26,7 @@ from gateway.transform.rewrite.learned_history import MOST_CLAIMS_PER_PATH, Clai
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.workers import Worker
 from tests.discovery.support import path, writing, written
-from tests.support.events import facet
+from tests.support.events import ROOT, facet
 from tests.support.waiting import until
 
 BARE, URI = path("t"), "s3://lake/t"
@@ -54,13 +55,13 @@ class Rig:
         self.stored += [(record, at) for record in records]
         return [Receipt("id") for _ in records]
 
-    async def send(self, *events, batch=False, targets=None):
+    async def send(self, *events, batch=False, targets=None, key=("*",)):
         """A dataset stands for an event that writes it."""
         events = [
             each if "job" in each else writing(each, number=len(self.stored) + n)
             for n, each in enumerate(events)
         ]
-        info = RequestInfo(Principal("key"), None, False, False, targets)
+        info = RequestInfo(Principal("key", key), None, False, False, targets)
         records = [self.maker.make(json.dumps(each).encode(), info).results[0] for each in events]
         for request in [records] if batch else [[each] for each in records]:
             assert len(await self.appender.append(request)) == len(request)
@@ -247,13 +248,37 @@ async def test_a_store_that_fails_costs_no_event_and_is_tried_again(tmp_path):
     assert Rig(tmp_path / "missing").learner.keeper.paths == 1
 
 
-async def test_a_newer_format_is_left_alone(rig, tmp_path):
+async def test_a_newer_format_is_refused(rig, tmp_path):
     await rig.send(path("t", "db.a"))
     with closing(sqlite3.connect(tmp_path / "learned.db")) as db:
         db.execute("PRAGMA user_version = 2")
-    with capture_logs() as logs:
-        assert Rig(tmp_path).learner.keeper.paths == 0
-    assert "format 2" in logs[0]["problem"]
+    with pytest.raises(NewerLearnedFile, match="format 2, written by a newer gateway"):
+        Rig(tmp_path)
+
+
+async def test_a_released_file_opens_whole_and_for_everyone(tmp_path):
+    """Release a6b05aa wrote it: t became db.a and then db.b, u is in ice, and v was dropped."""
+    released = ROOT / "tests/data/learned-format-1.db.gz"
+    (tmp_path / "learned.db").write_bytes(gzip.decompress(released.read_bytes()))
+    rig = Rig(tmp_path)
+    assert rig.learner.keeper.count == 5
+    await rig.send(BARE, path("u"), path("v"))
+    learned_at = rig.learner.keeper.claims.histories["s3://lake/v"][-1].since
+    rig.stored = [(record, learned_at) for record, _ in rig.stored]
+    assert rig.names() == [B, "ice.db.u", "s3://lake/v"]
+
+
+async def test_a_damaged_file_is_written_anew_with_all_that_is_known(rig, tmp_path):
+    await rig.send(path("t", "db.a"))
+    (tmp_path / "learned.db").write_bytes(b"noise" * 1000)
+    await rig.send(path("u", "db.b"))
+    await until(lambda: rig.learner.is_saved)
+    assert Rig(tmp_path).learner.keeper.paths == 2
+    (tmp_path / "learned.db").write_bytes(b"noise" * 1000)
+    restarted = Rig(tmp_path)
+    await restarted.send(path("v", "db.a"))
+    await until(lambda: restarted.learner.is_saved)
+    assert Rig(tmp_path).learner.keeper.paths == 1
 
 
 async def test_an_event_waits_for_its_own_claim_and_not_for_later_ones(rig):

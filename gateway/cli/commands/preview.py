@@ -20,9 +20,11 @@ from gateway.discovery.learning import stored_learner
 from gateway.discovery.manager import Rewrites, plan_rewrites
 from gateway.events.relations import run_key
 from gateway.ingest.cleaning import CleanEvent, EventCleaner
+from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Refusal
 from gateway.settings.root import Config
 from gateway.transform.pipeline import SentNaming
+from gateway.transform.rewrite.learned import EVERYONE, Scope, scope_of
 from gateway.transform.rewrite.learned_statements import statements_in
 
 
@@ -127,6 +129,9 @@ class _Previewer:
         self._keeper = learner.keeper
         self.pipelines = pipelines_of(config, targets, learner, rewrites)
         self._key_name = key_name
+        senders = [Principal(key.name, key.job_namespaces) for key in config.auth.api_keys]
+        senders += [Principal(name, each.job_namespaces) for name, each in config.receivers.items()]
+        self._senders = sorted(senders, key=lambda each: each.key_name != key_name)
         self._position = 0
         self._states: dict[str, dict[str, bytes]] = {name: {} for name in self.pipelines}
 
@@ -142,9 +147,15 @@ class _Previewer:
     def deliver(self, event: CleanEvent) -> dict[str, Rendering]:
         self._position += 1
         # Never saved: what the input teaches lasts as long as the command.
-        changes = self._keeper.changes(statements_in(event.footprint), event.summary.event_type)
+        statements = statements_in(event.footprint)
+        changes = self._keeper.changes(statements, event.summary, self._scope_of(event))
         self._keeper.apply(changes, event.summary.event_time, time.time())
         return {name: self._render(name, event) for name in self.pipelines}
+
+    def _scope_of(self, event: CleanEvent) -> Scope:
+        """That of the chosen key, or else of the first that may send the event."""
+        allowed = (each for each in self._senders if each.may_report(event.job_namespace))
+        return next((scope_of(each.job_namespaces) for each in allowed), EVERYONE)
 
     def _render(self, target: str, event: CleanEvent) -> Rendering:
         summary, states = event.summary, self._states[target]

@@ -4,16 +4,26 @@ An event is named by the claims in force when it was accepted. So its names do n
 it is delivered, or how often.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 
 import msgspec
 from msgspec import Struct
 
+from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import Identifier
 
 LONGEST_PATH = 1024
+
+Scope = tuple[str, ...]
+"""Globs on the job namespaces that a sender may report on."""
+EVERYONE: Scope = ("*",)
+
+
+def scope_of(job_namespaces: Sequence[str]) -> Scope:
+    """Senders with the same globs, in any order, have one scope."""
+    return EVERYONE if "*" in job_namespaces else tuple(sorted(set(job_namespaces)))
 
 
 class Evidence(Struct, frozen=True, array_like=True, gc=False):
@@ -35,10 +45,18 @@ class Claim(Struct, frozen=True, array_like=True, gc=False):
     event_time: float
     evidence: Evidence | None
     """None where the table was dropped or renamed."""
+    scope: Scope = EVERYONE
+    """Its sender's. A claim that was stored without one is for everyone."""
+
+    def names(self, job_namespace: str | None) -> bool:
+        """Tell whether it applies to that namespace's events; None stands for a DatasetEvent."""
+        if self.scope == EVERYONE:
+            return True
+        return job_namespace is not None and glob_matcher(self.scope)(job_namespace)
 
 
 Histories = dict[str, tuple[Claim, ...]]
-"""By URI, oldest first."""
+"""By URI, with the claims of all scopes, in the order of their events' times."""
 
 
 class Claims:
@@ -69,7 +87,9 @@ def _decoded(histories: bytes) -> Claims:
 
 
 class ClaimChoice(Protocol):
-    def find(self, uri: str, is_dropped: bool) -> tuple[str, Evidence] | None:
+    def find(
+        self, uri: str, is_dropped: bool, job_namespace: str | None
+    ) -> tuple[str, Evidence] | None:
         """Return the claimed path that is or contains the URI, and what was said of it."""
 
 
@@ -83,12 +103,14 @@ class ClaimsInForce:
         """Equal for two of these that give the same answers."""
         self.was_asked = False
 
-    def find(self, uri: str, is_dropped: bool) -> tuple[str, Evidence] | None:
+    def find(
+        self, uri: str, is_dropped: bool, job_namespace: str | None
+    ) -> tuple[str, Evidence] | None:
         """The event that drops a table still means that table, though it has ended the claim."""
         self.was_asked = True
         for path, history in self._claims.around(uri):
             for claim in reversed(history):
-                if claim.since > self._at:
+                if claim.since > self._at or not claim.names(job_namespace):
                     continue
                 if claim.evidence:
                     return path, claim.evidence
@@ -109,12 +131,14 @@ class EachClaim:
             yield self
             self._round += 1
 
-    def find(self, uri: str, is_dropped: bool) -> tuple[str, Evidence] | None:
+    def find(
+        self, uri: str, is_dropped: bool, job_namespace: str | None
+    ) -> tuple[str, Evidence] | None:
         candidates = dict.fromkeys(
             (path, claim.evidence)
             for path, history in self._claims.around(uri)
             for claim in history
-            if claim.evidence
+            if claim.evidence and claim.names(job_namespace)
         )
         self._most = max(self._most, len(candidates))
         return list(candidates)[self._round - 1] if 0 < self._round <= len(candidates) else None

@@ -20,13 +20,15 @@ class LearnedNames:
         self._decide = decide
         self._claimed: Memo[bytes, Decision | None] = Memo(self._decide_claimed)
 
-    def improve(self, decision: Decision, dataset: Dataset, claims: ClaimChoice) -> Decision:
+    def improve(
+        self, decision: Decision, dataset: Dataset, claims: ClaimChoice, job_namespace: str | None
+    ) -> Decision:
         """Entries in the config and discovered tables win, and so does a fileset within a table."""
         in_fileset = decision.rule is Rule.DISCOVERED
         if not (in_fileset or decision.rule is Rule.PATH) or hints_of(dataset).links:
             return decision
         uri = uris[identifier_of(dataset)]
-        found = claims.find(uri, change_of(dataset) == "DROP") if uri else None
+        found = claims.find(uri, change_of(dataset) == "DROP", job_namespace) if uri else None
         if found is None:
             return decision
         path, evidence = found

@@ -5,7 +5,6 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from itertools import repeat
 from typing import Any
 
 from gateway.config.rewrite import Rewrite
@@ -60,12 +59,18 @@ class Rewriter:
         return zlib.compress(pickle.dumps((self.settings, self.known)), 1)
 
     def decide(
-        self, dataset: Dataset, producer: object = None, claims: ClaimChoice | None = None
+        self,
+        dataset: Dataset,
+        producer: object = None,
+        claims: ClaimChoice | None = None,
+        job: dict[str, Any] | None = None,
     ) -> Decision:
-        """Name a dataset without regard to the others of its event."""
+        """Name a dataset without regard to the others of its event, whose `job` is given."""
         namespace, name = identifier_of(dataset)
         decision = self._decisions[namespace, name, hints_of(dataset), is_engine(producer)]
-        return self._learned.improve(decision, dataset, claims) if claims else decision
+        if claims:
+            return self._learned.improve(decision, dataset, claims, _namespace_of(job))
+        return decision
 
     def decide_all(self, event: Event, claims: ClaimChoice | None = None) -> list[Decision]:
         """Return a decision for each of `datasets(event)`."""
@@ -75,7 +80,11 @@ class Rewriter:
             for each in own
         ]
         if claims:
-            decisions = [*map(self._learned.improve, decisions, own, repeat(claims))]
+            job_namespace = _namespace_of(event.get("job"))
+            decisions = [
+                self._learned.improve(decision, dataset, claims, job_namespace)
+                for decision, dataset in zip(decisions, own, strict=True)
+            ]
         return self._kept_apart(own, decisions) if any(d.narrower for d in decisions) else decisions
 
     def rewrite(
@@ -87,6 +96,7 @@ class Rewriter:
     ) -> Event:
         decisions, from_engine = self.decide_all(event, claims), is_engine(event.get("producer"))
         listed, metalake = datasets(event), self.settings.metalake
+        job_namespace = _namespace_of(event.get("job"))
 
         def outcome(decision: Decision) -> Identifier | None:
             if decision.resolved:
@@ -98,7 +108,7 @@ class Rewriter:
             decision = self._decisions[namespace, name, NO_HINTS, from_engine]
             if claims:
                 reference = {"namespace": namespace, "name": name}
-                decision = self._learned.improve(decision, reference, claims)
+                decision = self._learned.improve(decision, reference, claims, job_namespace)
             return decision
 
         def alone(namespace: str, name: str) -> Identifier | None:
@@ -175,6 +185,10 @@ class Rewriter:
     def _apart(self, dataset: Dataset, rule: Rule, narrower: Suggestion) -> Decision:
         name = f"{dataset['namespace']}/{dataset['name']}"
         return Decision((self.settings.metalake, name), rule, False, narrower)
+
+
+def _namespace_of(job: dict[str, Any] | None) -> str | None:
+    return job["namespace"] if job else None
 
 
 @lru_cache(maxsize=4)
