@@ -94,6 +94,7 @@ class RecordMaker:
             replay=info.replay,
             footprint=cleaned.footprint,
             targets=info.targets,
+            job_namespaces=principal.job_namespaces,
         )
 
     def _forbidden(self, principal: Principal, job_namespace: str | None) -> Refusal:

@@ -150,7 +150,8 @@ class Names:
     def is_excluded(
         self, dataset: Dataset, event: Event | None = None, claims: ClaimChoice | None = None
     ) -> bool:
-        alone = {"producer": event.get("producer") if event else None, "inputs": [dataset]}
+        origin = {key: event[key] for key in ("producer", "job") if event and key in event}
+        alone = origin | {"inputs": [dataset]}
         return self.explain("", dataset, alone, claims).excluded
 
     def explain(
@@ -193,7 +194,7 @@ class Names:
     def _decide(
         self, rewriter: Rewriter, dataset: Dataset, event: Event, claims: ClaimChoice | None
     ) -> Decision:
-        alone = rewriter.decide(dataset, event.get("producer"), claims)
+        alone = rewriter.decide(dataset, event.get("producer"), claims, event.get("job"))
         if not alone.narrower:
             return alone
         # Its name depends on its neighbours, which are explained next: decide on them all once.
@@ -201,7 +202,7 @@ class Names:
         if explained is not event:
             own = [d for d in datasets(event) if not self._removed_early(identifier_of(d))]
             decided = rewriter.decide_all(
-                {"producer": event.get("producer"), "inputs": own}, claims
+                {"producer": event.get("producer"), "job": event.get("job"), "inputs": own}, claims
             )
             decisions = dict(zip(map(id, own), decided, strict=True))
             self._last_explained = event, decisions
