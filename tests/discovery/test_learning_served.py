@@ -1,7 +1,10 @@
 """Learning in the real gateway, from Spark's own events."""
 
 import json
+import sqlite3
+from contextlib import closing
 
+from tests.discovery.support import path, writing_in, written
 from tests.support.events import ROOT
 from tests.support.waiting import until
 
@@ -53,3 +56,36 @@ async def test_preview_learns_from_its_input_and_stores_nothing(gateway):
     bodies = [json.loads(line)["body"] for line in shown.stdout.splitlines()]
     assert bare_paths(bodies) == (SILVER, NOTES)
     assert not list(stopped.directory.rglob("learned.db"))
+
+
+async def test_a_limited_key_names_only_its_own_namespaces(gateway, backend):
+    target, keys = await backend(), {"dev": "d" * 32, "prod": "p" * 32}
+    api_keys = [{"name": n, "key": key, "job_namespaces": [f"{n}*"]} for n, key in keys.items()]
+    running = await gateway(
+        auth={"api_keys": api_keys},
+        rewrite={"metalake": "lake"},
+        targets={"a": target.target(identifiers="gravitino")},
+    )
+    events = [
+        writing_in("dev-spark", path("t", "scratch.peek"), 0),
+        writing_in("prod", path("t"), 1),
+        writing_in("dev-trino", path("t"), 2),
+    ]
+    lines = "\n".join(map(json.dumps, events)).encode()
+    previewed = (await running.run("preview", "--json", stdin=lines)).stdout.splitlines()
+    for event, key in zip(events, ("dev", "prod", "dev"), strict=True):
+        await running.accept(event, key=keys[key])
+    await running.drained()
+    peek = "spark_catalog.scratch.peek"
+    assert written(target.events) == [peek, "s3://lake/t", peek]
+    assert written(json.loads(line)["body"] for line in previewed) == written(target.events)
+
+
+async def test_a_newer_file_stops_the_start_and_says_what_to_do(gateway):
+    stopped = await gateway(start=False, buffer={"path": "."})
+    with closing(sqlite3.connect(stopped.directory / "learned.db")) as db:
+        db.execute("PRAGMA user_version = 2")
+    done = await stopped.run("serve")
+    assert done.returncode == 1
+    assert "learned.db has format 2" in done.stderr
+    assert "Upgrade the gateway" in done.stderr
