@@ -54,6 +54,8 @@ class BufferUsage(Struct, frozen=True, kw_only=True):
     """When the file was last found damaged and rebuilt."""
     lost_events: int | None = None
     """The undelivered events that could not be read then, or any time before."""
+    unrouted_events: int | None = None
+    """Accepted while there was no target, and kept for the first. Kafka does not count them."""
 
 
 class BufferStatus(BufferUsage, frozen=True, kw_only=True):
@@ -82,6 +84,8 @@ class StoredEvent(Struct, frozen=True, kw_only=True):
     size: int
     summary: Summary
     targets: dict[str, Delivery]
+    unrouted: bool = False
+    """It was accepted while there was no target, and is kept for the first."""
 
 
 class EventQuery(Struct, frozen=True, kw_only=True):

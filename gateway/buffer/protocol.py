@@ -160,6 +160,7 @@ class Buffer(EventSink, Protocol):
         """Adopt the config's targets and limits: at start-up and on each reload.
 
         A new target starts from now; one that is gone keeps its backlog and gets no more.
+        Events accepted while there was no target go to all that are there next.
         """
 
     def queue(self, target: str) -> Queue:

@@ -29,6 +29,9 @@ class LearningAppender:
         """The claimed paths of which only history has spoken, since this process began."""
 
     def configure(self, config: Config) -> None:
+        if not config.targets:  # the events wait for a target, which may want their claims
+            self._is_wanted = config.rewrite is None or config.rewrite.learns
+            return
         rewrites = map(config.rewrite_for, config.targets)
         self._is_wanted = any(rewrite and rewrite.learns for rewrite in rewrites)
 

@@ -146,7 +146,7 @@ class Config(BaseSettings, Section):
 
     def warnings(self) -> list[str]:
         if not self.targets:
-            return ["there are no targets: events are accepted and delivered nowhere"]
+            return ["there are no targets: events wait in the buffer for the first that is added"]
         return [*self._rewrite_warnings(), *self._key_name_warnings(), *self._kafka_warnings()]
 
     def _rewrite_warnings(self) -> Iterator[str]:

@@ -131,6 +131,29 @@ class BufferContract(OpensBuffers):
         assert await consume(buffer.queue("b"), 1) == {"job": [1]}
         assert await consume(buffer.queue("a"), 2) == {"job": [0, 1]}
 
+    async def test_what_came_with_no_target_goes_to_the_first_ones(self, reopen, settings):
+        buffer = await reopen([])
+        await buffer.append([record(number=0)])
+        buffer = await reopen([])
+        await buffer.append([record(number=1)])
+        assert (await buffer.admin.status()).targets == {}
+        await buffer.configure(config_for(settings, ["a", "b"]))
+        await buffer.configure(config_for(settings, ["a", "b", "c"]))
+        await buffer.append([record(number=2)])
+        for name in "ab":
+            assert await consume(buffer.queue(name), 3) == {"job": [0, 1, 2]}
+        assert await consume(buffer.queue("c"), 1) == {"job": [2]}
+
+    async def test_what_came_after_the_last_target_left_goes_to_the_next(self, reopen, settings):
+        buffer = await reopen(["a", "b"])
+        await buffer.append([record(number=0)])
+        await buffer.configure(config_for(settings, []))
+        await buffer.append([record(number=1)])
+        buffer = await reopen(["b", "c"])
+        await buffer.append([record(number=2)])
+        assert await consume(buffer.queue("b"), 3) == {"job": [0, 1, 2]}
+        assert await consume(buffer.queue("c"), 2) == {"job": [1, 2]}
+
     async def test_a_removed_target_keeps_its_backlog(self, reopen):
         buffer = await reopen(["a", "b"])
         await buffer.append([record(number=n) for n in range(3)])

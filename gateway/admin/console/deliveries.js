@@ -36,7 +36,10 @@ export function deliveries({ event, failures }) {
     ...Object.entries(event.targets),
     ...late.map((name) => [name, { state: "unsent" }]),
   ];
-  return h("section", h("h3", "At each target"), h("ul.deliveries", all.map(row)));
+  const list = event.unrouted
+    ? h("p", "There is no target. The first that is added gets this event.")
+    : h("ul.deliveries", all.map(row));
+  return h("section", h("h3", "At each target"), list);
 }
 
 export function replayButton(id, letter, target, label) {

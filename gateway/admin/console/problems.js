@@ -66,6 +66,11 @@ function ofBuffer({ buffer, now }) {
       title: "The buffer takes no events:",
       text: buffer.problem,
     },
+    buffer.unrouted_events > 0 && {
+      brief: "no targets",
+      title: "The config has no targets:",
+      text: `${plural(buffer.unrouted_events, "event")} kept for the first target that is added.`,
+    },
     wasRebuilt && {
       brief: "buffer was damaged",
       title: "The buffer was damaged, and has been rebuilt:",

@@ -65,6 +65,8 @@ class Registration(_Fact, frozen=True, tag="Enrolment"):
     absences: list[tuple[list[int], list[int]]] = []
     """From where to where the target was out of the config, before it came back."""
     removed_at: list[int] | None = None
+    idle_from: list[int] | msgspec.UnsetType = msgspec.UNSET
+    """Where a replica began to run without targets. Any replica that has this one clears it."""
 
 
 class SavedCommits(_Fact, frozen=True, tag="Parked"):

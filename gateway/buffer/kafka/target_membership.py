@@ -1,13 +1,15 @@
 """Keeps the state topic's list of targets in line with the replicas' configs.
 
 During a rollout the replicas disagree. A target counts as present while any of them has it.
-A replica with no targets only accepts events, and has no say.
+A replica with no targets removes none, since it may be there only to accept events. It marks them
+as idle, and if no replica takes the marks back, the next targets start from there.
 """
 
 import time
 from collections.abc import Collection
 
 import structlog
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from gateway.buffer.kafka.checkpoint import Checkpoint
@@ -36,7 +38,7 @@ class TargetMembership:
     async def adopt(self, configured: set[str]) -> None:
         registrations = self._state.registrations
         if configured == self._adopted and all(
-            name in registrations and not registrations[name].removed_at for name in configured
+            name in registrations and not _left_at(registrations[name]) for name in configured
         ):
             return
         await self._record_layout()
@@ -45,10 +47,16 @@ class TargetMembership:
         ends = await self._ends()
         await self._state.sync()
         registrations = self._state.registrations
+        starts = _unrouted_from(registrations.values(), len(ends)) or ends
         changes = [
-            await self._new_registration(name, registrations.get(name), ends)
+            await self._new_registration(name, registrations.get(name), starts)
             for name in configured
-            if name not in registrations or registrations[name].removed_at
+            if name not in registrations or _left_at(registrations[name])
+        ]
+        changes += [
+            replace(registration, idle_from=ends)
+            for registration in registrations.values()
+            if not configured and not _left_at(registration)
         ]
         changes += [
             replace(registration, removed_at=ends)
@@ -105,23 +113,23 @@ class TargetMembership:
             )
 
     async def _new_registration(
-        self, name: str, registration: Registration | None, ends: list[int]
+        self, name: str, registration: Registration | None, starts: list[int]
     ) -> Registration:
         if registration is None:
-            return Registration(target=name, starts=ends)
+            return Registration(target=name, starts=starts)
         absences = registration.absences
         # A target that some replica had all along was never absent, whatever another one wrote.
         had_it = name in (self._adopted or ()) or await self._in_use(name)
         if registration.removed_at and not had_it:
             # Forgetting an old absence only makes the target get more.
-            absences = [*absences, (registration.removed_at, ends)][-_MOST_ABSENCES:]
-            if missed := sum(ends) - sum(registration.removed_at):
+            absences = [*absences, (registration.removed_at, starts)][-_MOST_ABSENCES:]
+            if missed := sum(starts) - sum(registration.removed_at):
                 log.warning(
                     "a target is back, and gets what came meanwhile only by a replay",
                     target=name,
                     events=missed,
                 )
-        return replace(registration, absences=absences, removed_at=None)
+        return replace(registration, absences=absences, removed_at=None, idle_from=UNSET)
 
     async def _leaves_now(self, registration: Registration) -> bool:
         # On a reload, a target that this replica never had may be one that another is adding.
@@ -133,3 +141,15 @@ class TargetMembership:
 
     async def _ends(self) -> list[int]:
         return await self._cluster.offsets(self._access.events, self._state.partitions, LATEST)
+
+
+def _left_at(registration: Registration) -> list[int] | None:
+    return registration.removed_at or registration.idle_from or None
+
+
+def _unrouted_from(registrations: Collection[Registration], partitions: int) -> list[int] | None:
+    """Return the offsets from which there has been no target; None if there is one."""
+    left = [offsets for offsets in map(_left_at, registrations) if offsets]
+    if len(left) < len(registrations):
+        return None
+    return [max((each[number] for each in left), default=0) for number in range(partitions)]

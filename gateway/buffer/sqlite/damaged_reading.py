@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gateway.buffer.admin import Backlog, BufferStatus, NotFound
 from gateway.buffer.sqlite.damaged_file import open_damaged
+from gateway.buffer.sqlite.unrouted import PLACEHOLDER
 
 
 def status(directory: Path, problem: str) -> BufferStatus:
@@ -14,7 +15,8 @@ def status(directory: Path, problem: str) -> BufferStatus:
             row = file.targets.get(target, {})
             counts = {k: row.get(k, 0) for k in ("pending", "pending_bytes", "delivered")}
             targets[name] = Backlog(**counts, dead_letters=row.get("dead", 0))
-    return BufferStatus(type="sqlite", targets=targets, problem=problem)
+    unrouted = targets.pop(PLACEHOLDER, Backlog()).pending
+    return BufferStatus(type="sqlite", targets=targets, problem=problem, unrouted_events=unrouted)
 
 
 def held_bodies(directory: Path, target: str | None, dead: bool, after: int) -> Iterator[bytes]:

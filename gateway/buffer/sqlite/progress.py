@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from gateway.buffer.protocol import Outcome
+from gateway.buffer.sqlite import unrouted
 from gateway.buffer.sqlite.database import (
     IDS,
     column,
@@ -23,10 +24,15 @@ _EVENTS_PER_STEP = 500
 
 def set_targets(db: sqlite3.Connection, names: list[str]) -> dict[str, tuple[int, bool]]:
     """Make these the targets that get new events; return each one's id and whether it is paused."""
+    live = names or [unrouted.PLACEHOLDER]
     with transaction(db):
-        db.executemany("INSERT OR IGNORE INTO targets (name) VALUES (?)", [(n,) for n in names])
-        db.execute(f"UPDATE targets SET removed = name NOT IN {IDS}", (id_list(names),))
-    rows = db.execute("SELECT name, id, paused FROM targets WHERE NOT removed")
+        db.executemany("INSERT OR IGNORE INTO targets (name) VALUES (?)", [(n,) for n in live])
+        db.execute(f"UPDATE targets SET removed = name NOT IN {IDS}", (id_list(live),))
+        if names:
+            unrouted.hand_over(db, names)
+    rows = db.execute(
+        f"SELECT name, id, paused FROM targets WHERE name IN {IDS}", (id_list(names),)
+    )
     return {name: (target, bool(paused)) for name, target, paused in rows}
 
 

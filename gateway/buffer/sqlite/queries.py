@@ -5,6 +5,8 @@ import time
 from functools import cache, partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateway.buffer.admin import (
     Backlog,
     BufferStatus,
@@ -18,6 +20,7 @@ from gateway.buffer.admin import (
 from gateway.buffer.sqlite.database import IDS, column, id_list, scalar
 from gateway.buffer.sqlite.reading import packed_body
 from gateway.buffer.sqlite.space import used_bytes
+from gateway.buffer.sqlite.unrouted import PLACEHOLDER
 from gateway.events.model import Summary, ordering_key
 
 _SUMMARY = "kind, events.job, namespace, run_id, event_type, event_time"
@@ -40,8 +43,9 @@ def number(text: str) -> int:
 def target_row(db: sqlite3.Connection, name: str) -> tuple[int, bool]:
     """Return the target's id, and whether it has been removed from the config."""
     rows = db.execute("SELECT id, removed FROM targets WHERE name = ?", (name,)).fetchall()
-    if not rows:
-        known = column(db, "SELECT name FROM targets WHERE NOT removed OR pending OR dead")
+    if not rows or name == PLACEHOLDER:
+        listed = "SELECT name FROM targets WHERE (NOT removed OR pending OR dead) AND name != ?"
+        known = column(db, listed, PLACEHOLDER)
         raise NotFound(f"no target is named {name!r}; there are: {', '.join(known) or 'none'}")
     return rows[0][0], bool(rows[0][1])
 
@@ -68,11 +72,13 @@ def status(db: sqlite3.Connection, max_bytes: int, problem: str | None) -> Buffe
         )
         for row in cursor
     }
+    unrouted = targets.pop(PLACEHOLDER, Backlog())
     used = used_bytes(db)
     history_fraction = scalar(db, "SELECT 1.0 * settled_bytes / max(1, event_bytes) FROM totals")
     return BufferStatus(
         type="sqlite",
         targets=targets,
+        unrouted_events=unrouted.pending,
         bytes=used,
         history_bytes=int(used * history_fraction),
         max_bytes=max_bytes,
@@ -257,6 +263,9 @@ def stored_events(db: sqlite3.Connection, ids: list[int]) -> list[StoredEvent]:
     )
     oldest_of = cache(partial(scalar, db, _OLDEST_PENDING))
     for event, name, target, job in pending:
+        if name == PLACEHOLDER:
+            events[event] = replace(events[event], unrouted=True)
+            continue
         behind = None if (oldest := oldest_of(target, job)) == event else str(oldest)
         events[event].targets[name] = Delivery(state="pending", behind=behind)
     return list(events.values())

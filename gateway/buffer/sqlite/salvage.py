@@ -21,6 +21,7 @@ from gateway.buffer.protocol import Full
 from gateway.buffer.sqlite import database
 from gateway.buffer.sqlite.damaged_file import DamagedFile, Fields, FoundEvent, open_damaged
 from gateway.buffer.sqlite.database import FILE_NAME, PAGE_BYTES, marks_for
+from gateway.buffer.sqlite.unrouted import PLACEHOLDER
 from gateway.events.footprint import footprint_in
 from gateway.events.relations import run_key
 
@@ -42,7 +43,7 @@ def salvage(directory: Path, configured: Collection[str]) -> None:
             with_history = _has_room_for_history(directory, old)
             with closing(database.empty_buffer(path=directory / _DRAFT)) as db:
                 db.executescript("PRAGMA journal_mode = OFF; BEGIN")
-                lost = _Copy(old, db, with_history).run(configured)
+                lost = _Copy(old, db, with_history).run(configured or [PLACEHOLDER])
                 db.commit()
                 db.execute("PRAGMA journal_mode = WAL")
         _sync(directory / _DRAFT)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 
 from gateway.buffer.protocol import Unavailable
-from gateway.buffer.sqlite import database, progress, rewinding
+from gateway.buffer.sqlite import database, progress, rewinding, unrouted
 from gateway.buffer.sqlite.queue import SqliteQueue
 from gateway.buffer.sqlite.run_states import RunStates
 from gateway.buffer.sqlite.space import Space
@@ -69,6 +69,9 @@ class Store:
             raise Unavailable(self.damage)
 
     async def set_targets(self, names: list[str], backlog_limits: Mapping[str, int]) -> None:
+        await self.writer.call(unrouted.reclaim_from_history)
+        while await self.writer.call(unrouted.hand_over_some, names):
+            pass
         targets = await self.writer.call(progress.set_targets, names)
         # No await until the queues match the table, or one would be offered the wrong events.
         gone = [self.queues.pop(name) for name in list(self.queues) if name not in targets]

@@ -83,6 +83,11 @@ def _show(report: Status) -> None:
     for name, target in report.targets.items():
         for remark in _remarks(name, target):
             output.say((f"{name}:", "bold"), remark)
+    if waiting := report.buffer.unrouted_events:
+        output.say(
+            ("No targets:", "bold yellow"),
+            f"{counted(waiting, 'event')} kept for the first target that is added",
+        )
     if report.receivers:
         show_receivers(report.receivers)
     output.say(("Buffer:", "bold"), _describe_space(report.buffer))

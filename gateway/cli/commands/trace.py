@@ -166,6 +166,8 @@ def _show(replica: Replica, event: StoredEvent, status: Status, only: str | None
     output.say(("  " + ", ".join(facts), "dim"))
     live = [name for name, target in status.targets.items() if not target.removed]
     names = [only] if only else list(dict.fromkeys([*event.targets, *live]))
+    if event.unrouted:
+        output.say(("  pending", "yellow"), "there is no target; the first that is added gets it")
     width = max(map(len, names), default=0)
     for name in names:
         if delivery := event.targets.get(name):
