@@ -67,6 +67,7 @@ class LearnedFile:
                 yield from db.execute("SELECT key, claim FROM claims ORDER BY rowid")
 
     def _save(self, claims: Mapping[str, bytes | None]) -> None:
+        self._path.touch(0o600)
         with self._connect() as db, db:
             db.execute("BEGIN IMMEDIATE")
             db.execute("CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, claim BLOB)")

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from gateway.buffer.protocol import CannotOpen, Unavailable
+from gateway.buffer.sqlite.permissions import make_private
 
 FORMAT = 2
 FILE_NAME = "buffer.db"
@@ -59,6 +60,7 @@ def lock(directory: Path) -> BinaryIO:
     try:
         directory.mkdir(mode=0o750, parents=True, exist_ok=True)
         file = (directory / "buffer.lock").open("ab")
+        make_private(directory)
     except OSError as error:
         raise CannotOpen(f"buffer.path: cannot write to {directory}: {error.strerror}") from error
     try:
@@ -88,6 +90,9 @@ def connect_writer(directory: Path) -> sqlite3.Connection:
 
 
 def connect_reader(directory: Path) -> sqlite3.Connection:
+    for path in (directory, directory / FILE_NAME):
+        if path.exists() and not os.access(path, os.R_OK):
+            raise CannotOpen(f"buffer.path: {path} is private; run this as the gateway's user")
     if not (directory / FILE_NAME).is_file():
         raise CannotOpen(f"buffer.path: there is no buffer in {directory}")
     # A cleanly closed buffer on a read-only volume has no log, and none can be made for it.
@@ -155,6 +160,8 @@ def _opening(directory: Path, mode: str) -> Iterator[sqlite3.Connection]:
     path = directory / FILE_NAME
     db = None
     try:
+        if mode == "rwc" and not path.exists():
+            path.touch(0o600)  # SQLite gives the -wal and -shm files the same mode
         db = sqlite3.connect(
             f"{path.absolute().as_uri()}?mode={mode}",
             uri=True,

@@ -41,6 +41,7 @@ def salvage(directory: Path, configured: Collection[str]) -> None:
     try:
         with open_damaged(directory) as old:
             with_history = _has_room_for_history(directory, old)
+            (directory / _DRAFT).touch(0o600)
             with closing(database.empty_buffer(path=directory / _DRAFT)) as db:
                 db.executescript("PRAGMA journal_mode = OFF; BEGIN")
                 lost = _Copy(old, db, with_history).run(configured or [PLACEHOLDER])

@@ -1,7 +1,9 @@
 """`export`."""
 
+import os
+import stat
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import click
 
@@ -38,6 +40,7 @@ async def export(
     if everything and (target or dead_letters):
         raise click.UsageError("--all takes neither --target nor --dead-letters")
     to_terminal = sys.stdout.isatty()
+    _close_output_to_others()
 
     async def drain(replica: Replica) -> None:
         if target is not None:
@@ -59,3 +62,11 @@ async def export(
             raise Failure(f"left out {counted(damaged, 'damaged event')} that could not be read")
 
     await gateways.each(drain)
+
+
+def _close_output_to_others() -> None:
+    """The shell made the file by its umask, not knowing that it would hold the buffer's events."""
+    with suppress(OSError):
+        mode = os.fstat(sys.stdout.fileno()).st_mode
+        if stat.S_ISREG(mode):
+            os.fchmod(sys.stdout.fileno(), stat.S_IMODE(mode) & stat.S_IRWXU)
