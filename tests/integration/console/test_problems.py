@@ -157,3 +157,24 @@ async def test_receivers_show_their_lag_and_their_problems(visit, gateway, backe
     await expect(spark).to_contain_text(re.compile("ok.*lag 0.*1 refused"))
     await expect(verdict(page)).to_contain_text("receiver flink retrying")
     await expect(page.get_by_role("alert")).to_contain_text("Receiver flink reads no events")
+
+
+@only_sqlite
+async def test_events_wait_for_a_first_target_and_then_for_discovery(visit, gateway, backend):
+    hub, lake = await backend(), await backend(MetadataApi)
+    lake.fault = lambda path: 403
+    process = await gateway(targets={})
+    await process.accept(run_event())
+    page = await visit(process)
+    await expect(page.get_by_role("alert")).to_contain_text("1 event kept for the first target")
+    await rows(page).get_by_role("button").click()
+    await expect(opened(page)).to_contain_text("There is no target")
+
+    rewrite = {"metalake": "lake", "discover": {"url": lake.url, "refresh_seconds": 1}}
+    process.write_config(rewrite=rewrite, targets={"hub": hub.target(identifiers="gravitino")})
+    card = page.get_by_role("article", name="hub")
+    await expect(card).to_contain_text(re.compile(r"waiting.*catalogs: 403.*hold_seconds"))
+    await expect(verdict(page)).to_contain_text("1 target waiting")
+    await expect(opened(page)).to_contain_text("catalogs: 403")
+    lake.fault = None
+    await expect(card).to_contain_text("1 delivered")
