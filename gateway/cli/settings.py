@@ -1,5 +1,6 @@
 """What commands take from the config."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +41,16 @@ def no_such_target(name: str, known: Iterable[str]) -> str:
     return one_line(f"there is no target {name!r}; the targets are: {', '.join(known) or 'none'}")
 
 
+def stored_rewrites(config: "Config") -> "Rewrites":
+    """Read the stored indexes. From here on, warnings about stored files keep out of the data."""
+    import structlog
+
+    from gateway.discovery.manager import plan_rewrites
+
+    structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
+    return plan_rewrites(config)
+
+
 def pipelines_of(
     config: "Config",
     names: Iterable[str],
@@ -48,12 +59,11 @@ def pipelines_of(
 ) -> dict[str, "Pipeline"]:
     """Build targets' pipelines as the gateway would, with what it has discovered and learned."""
     from gateway.discovery.learning import stored_learner
-    from gateway.discovery.manager import plan_rewrites
     from gateway.service.routing import pipeline_for
 
     names = list(names or config.targets)
     for name in names:
         if name not in config.targets:
             raise BadConfig(no_such_target(name, config.targets))
-    rewrites, learner = rewrites or plan_rewrites(config), learner or stored_learner(config)
+    rewrites, learner = rewrites or stored_rewrites(config), learner or stored_learner(config)
     return {name: pipeline_for(name, config, rewrites, learner) for name in names}

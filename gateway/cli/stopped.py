@@ -16,7 +16,7 @@ from gateway.buffer.opening import open_inspector
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.settings import load_config, pipelines_of
+from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import one_line
 from gateway.datasets.changes import outcomes_in_use
 from gateway.datasets.index import DatasetIndex
@@ -28,7 +28,7 @@ from gateway.datasets.model import (
     FootprintOutcomes,
     Knowledge,
 )
-from gateway.discovery.manager import Rewrites, plan_rewrites
+from gateway.discovery.manager import Rewrites
 from gateway.discovery.summary import IndexSummary
 from gateway.events.relations import Ordering
 from gateway.settings.root import Config
@@ -62,7 +62,7 @@ class StoppedBuffer:
 
     @cached_property
     def _rewrites(self) -> Rewrites:
-        return plan_rewrites(self._naming_config) if self._naming_config else Rewrites()
+        return stored_rewrites(self._naming_config) if self._naming_config else Rewrites()
 
     @cached_property
     def _pipelines(self) -> dict[str, Pipeline]:

@@ -156,6 +156,19 @@ async def test_preview_reads_gravitino_when_there_is_no_index(serve, lake):
     assert (await preview("-t", "plain")).stderr == ""
 
 
+async def test_commands_keep_their_data_clean_of_a_damaged_index(serve):
+    running = await serve()
+    (file,) = await until(lambda: list(running.directory.rglob("filesets-*.json")))
+    await running.stop()
+    file.write_text("noise")
+    shown = await running.run(
+        "preview", "--json", "-t", "named", stdin=json.dumps(writing(MIXED)).encode()
+    )
+    assert written([json.loads(shown.stdout)["body"]]) == NAMES[1:]
+    assert "ignoring the stored discovery index" in shown.stderr
+    assert (await status_of(running))["discovery"][0]["age_seconds"] is None
+
+
 async def test_the_hold_ends_in_time_with_what_is_known(serve, lake, target):
     lake.fault = lambda path: asyncio.Event().wait() if path.endswith("/orders") else None
     running = await serve(hold_seconds=2, timeout_seconds=3600)

@@ -13,7 +13,7 @@ from gateway.admin.rendering import Rendering, render
 from gateway.cli import options, output
 from gateway.cli.documents import InputEvent, Unreadable, read_documents
 from gateway.cli.indexes import warn_of_guesses
-from gateway.cli.settings import load_config, pipelines_of
+from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import tally
 from gateway.config.ingest import ANONYMOUS
 from gateway.discovery.learning import stored_learner
@@ -99,9 +99,9 @@ def preview(
 
 def _discover(config: Config, targets: Sequence[str]) -> tuple[Rewrites, bool]:
     """Read what a gateway would wait for. Also tell whether names remain guesses."""
-    chosen = {name: each for name, each in config.targets.items() if name in (targets or [name])}
+    chosen = {name: each for name, each in config.targets.items() if not targets or name in targets}
     config = config.model_copy(update={"targets": chosen})
-    rewrites, are_guesses = plan_rewrites(config), False
+    rewrites, are_guesses = stored_rewrites(config), False
     for discovery in rewrites.discoveries:
         if discovery.holding:
             with output.progress("Reading Gravitino"):
