@@ -14,7 +14,7 @@ from gateway.admin.status import Status, TargetStatus
 from gateway.buffer.admin import Conflict, NeedsForce, NotFound
 from gateway.cli import options, output
 from gateway.cli.client import AdminClient, NotListening
-from gateway.cli.errors import BadConfig, Failure
+from gateway.cli.errors import Failure
 from gateway.cli.running import asynchronous
 from gateway.cli.settings import admin_token, listener_url, load_config, no_such_target
 from gateway.cli.text import one_line
@@ -192,11 +192,14 @@ def _token_in(path: Path | None) -> str | None:
     """--url is the way in while the config file is broken, so that must not stop the command."""
     if path is None:
         return None
+    from gateway.settings.loading import ConfigError, load_admin
+
     try:
-        return admin_token(load_config(path).config)
-    except BadConfig:
+        token = load_admin(path).token
+    except ConfigError:
         output.note(f"{path} does not load (`check` says why), so no token is taken from it.")
         return None
+    return token.get_secret_value() if token else None
 
 
 _url_option = click.option(

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_settings import InitSettingsSource
 
+from gateway.config.admin import Admin
 from gateway.config.base import sections
 from gateway.settings.annotations import FILE_SUFFIX
 from gateway.settings.document import ConfigError, Document, Fingerprint
@@ -18,7 +19,7 @@ from gateway.settings.parsing import read_document
 from gateway.settings.resolving import resolve
 from gateway.settings.root import Config
 
-__all__ = ["ConfigError", "Loaded", "load"]
+__all__ = ["ConfigError", "Loaded", "load", "load_admin"]
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,19 @@ def load(path: Path | None) -> Loaded:
             if key.endswith(FILE_SUFFIX) and isinstance(value, Path):
                 document.watch(value)
     return Loaded(config, warnings + near_misses(os.environ), document.files)
+
+
+def load_admin(path: Path) -> Admin:
+    """Load that section alone, since commands need its token while another one has a mistake."""
+    document = FileSource(path).document
+    overridden = VariableSource(document)()
+    resolve(document, {"admin"} & (document.values.keys() - overridden.keys()))
+    if any(place[:1] == ("admin",) for place in document.problems):
+        raise document.error()
+    try:
+        return Admin.model_validate(document.values.get("admin", {}))
+    except ValidationError as error:
+        raise ConfigError("the admin section has a mistake") from error
 
 
 def _default_document() -> Document:

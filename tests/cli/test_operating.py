@@ -230,6 +230,8 @@ async def test_a_removed_target_is_forgotten_once_confirmed(cli, gateway, backen
     await reload(running, targets={"kept": kept.target(concurency=1)})
     by_url = await cli(running, "status", "--url", running.admin_url)
     assert "concurency" in by_url.stdout
+    running.config_file.write_text("admin: {token_file: ./missing}")
+    by_url = await cli(running, "status", "--url", running.admin_url)
     assert "does not load" in by_url.stderr
 
 

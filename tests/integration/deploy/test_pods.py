@@ -52,6 +52,15 @@ async def test_the_charts_token_closes_the_api_and_nothing_that_the_pod_needs(po
     await until(takes_the_secrets_token)
     assert (await shared.execute("lineage-gateway", "pause", "a")).returncode == 0
 
+    with (shared.directory / "lineage-gateway-config/gateway.yaml").open("a") as mounted:
+        mounted.write("ingest: {misspelt: 1}\n")
+
+    async def status_names_the_mistake():
+        status = await shared.execute("lineage-gateway", "status", "--url", shared.admin_url)
+        return "misspelt" in status.stdout
+
+    await until(status_names_the_mistake)
+
 
 async def test_an_upgrade_and_a_rotated_secret_reach_the_running_pod(pod, backend):
     old, new = await backend(Marquez), await backend(Marquez)
