@@ -7,19 +7,17 @@ from collections.abc import Callable
 from gateway.buffer.sqlite import gaps
 from gateway.buffer.sqlite.clock import ExpiryClock, RowTimes
 from gateway.buffer.sqlite.database import (
-    IDS,
     PAGE_BYTES,
-    id_list,
     scalar,
     transaction,
 )
+from gateway.buffer.sqlite.state_expiry import StateExpiry
 from gateway.config.sqlite import SqliteSettings
 
 _EMPTY_PAGES = 23
 _EVENTS_PER_STEP = 200
 _BYTES_PER_STEP = 4 * 1024 * 1024
 _PAGES_PER_STEP = 128
-_RUN_STATE_SECONDS = 7 * 24 * 3600
 _MIB = 1024 * 1024
 
 
@@ -43,7 +41,7 @@ class Space:
         self._credit = 0
         self._event_times = RowTimes("events", "id", "accepted_at")
         self._digest_times = RowTimes("seen", "event", "at")
-        self._state_times = RowTimes("run_states", "id", "at")
+        self._states = StateExpiry(_EVENTS_PER_STEP)
 
     def apply(self, db: sqlite3.Connection) -> None:
         db.execute(f"PRAGMA wal_autocheckpoint = {self.log_bytes // PAGE_BYTES}")
@@ -73,7 +71,8 @@ class Space:
         """Do one short step of housekeeping, and return whether there is more to do."""
         now = self.clock.now()
         with transaction(db, synced=False):
-            deleted = [self._expire_digests(db, now), self._forget_run_states(db, now)]
+            state_bytes = min(self.capacity // 8, 256 * _MIB)
+            deleted = [self._expire_digests(db, now), self._states.step(db, now, state_bytes)]
             before = now - self.settings.retention_hours * 3600
             deleted.append(
                 _delete_history(
@@ -113,20 +112,6 @@ class Space:
             if at >= before > self._digest_times.of(db, event, at, now):
                 expired += _forget_digests(db, "event <= ?", self._digest_times.through)
         return expired
-
-    def _forget_run_states(self, db: sqlite3.Connection, now: float) -> int:
-        excess = scalar(db, "SELECT run_state_bytes FROM totals")
-        excess -= min(self.capacity // 8, 256 * _MIB)
-        unwanted = []
-        oldest = "SELECT id, at, length(state) FROM run_states ORDER BY id LIMIT ?"
-        for state, at, size in db.execute(oldest, (_EVENTS_PER_STEP,)):
-            if excess <= 0 and self._state_times.of(db, state, at, now) > now - _RUN_STATE_SECONDS:
-                break
-            unwanted.append(state)
-            excess -= size
-        if unwanted:
-            db.execute(f"DELETE FROM run_states WHERE id IN {IDS}", (id_list(unwanted),))
-        return len(unwanted)
 
     def _shrink(self, db: sqlite3.Connection) -> bool:
         """Hand free pages back to the file system, but for those that will soon be used again."""

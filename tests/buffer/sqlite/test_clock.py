@@ -13,6 +13,7 @@ from gateway.buffer.sqlite import clock, database, progress
 from gateway.buffer.sqlite.appending import Appender
 from gateway.buffer.sqlite.space import Space
 from gateway.config.sqlite import SqliteSettings
+from gateway.transform.shape.state import job_lineage_key
 from tests.buffer.support import record
 from tests.support.events import run_event
 from tests.support.waiting import until
@@ -33,13 +34,13 @@ class Machine:
         progress.set_targets(self.db, ["a"])
         self.space = Space(SqliteSettings(path=directory), HOUR, clock.ExpiryClock())
 
-    def deliver(self, numbers):
+    def deliver(self, numbers, other_states=()):
         [receipts] = (
             Appender(self.db)
             .append(self.db, self.space, [[record(number=n) for n in numbers]])
             .answers
         )
-        outcome = Outcome("delivered", run_state=b"state")
+        outcome = Outcome("delivered", run_state=b"state", other_states=other_states)
         progress.record(self.db, {1: [(int(r.id), r.id, outcome) for r in receipts]})
         return receipts
 
@@ -60,6 +61,13 @@ def machine(tmp_path, monkeypatch):
     machine = Machine(tmp_path, monkeypatch)
     with closing(machine.db):
         yield machine
+
+
+def test_a_monthly_jobs_lineage_is_kept_until_its_next_run_but_not_for_ever(machine):
+    machine.deliver([0], other_states=((job_lineage_key("monthly"), b"state"),))
+    assert machine.wait(6 * 24 * HOUR) == [0, 0, 2]
+    assert machine.wait(31 * 24 * HOUR) == [0, 0, 1]
+    assert machine.wait(365 * 24 * HOUR) == [0, 0, 0]
 
 
 @pytest.mark.parametrize("later", [[], [1000]], ids=["the last events", "others follow"])

@@ -1,11 +1,13 @@
 """Limits, history and the room that they take."""
 
+import itertools
 import random
 
 import pytest
 
 from gateway.buffer.admin import DeadLetterQuery, EventQuery, NeedsForce
 from gateway.buffer.protocol import Full, Outcome, TooLarge
+from gateway.transform.shape.state import job_lineage_key
 from tests.buffer.contract import OpensBuffers, letters
 from tests.buffer.support import DEAD, DELIVERED, backlog_becomes, consume, record, run_of
 from tests.support.waiting import until
@@ -142,6 +144,31 @@ class TestSpace(OpensBuffers):
         assert lossy.dropped == 300 - kept
         if not rejects:
             assert await consume(buffer.queue("lossy"), kept) == {"job": list(range(300))[-kept:]}
+
+    async def test_a_jobs_lineage_outlasts_the_runs_of_others_within_its_share(self, reopen):
+        buffer = await reopen(buffer={"max_bytes": LIMIT})
+        queue, keys = buffer.queue("a"), (job_lineage_key(str(n)) for n in itertools.count())
+
+        async def kept():
+            query = "SELECT run_id FROM run_states"
+            rows = await buffer._store.reader.call(lambda db: db.execute(query).fetchall())
+            return len(rows) <= LIMIT / 8 / 2000 and {key for (key,) in rows}
+
+        async def finish(name, count, outcome):
+            await buffer.append([record(f"{name}-{n}") for n in range(count)])
+            await consume(queue, count, lambda *_: outcome())
+            await backlog_becomes(buffer, pending=0)
+            return await until(kept)
+
+        def of_a_job():
+            return Outcome("delivered", other_states=((next(keys), bytes(2000)),))
+
+        await finish("monthly", 1, of_a_job)
+        monthly = job_lineage_key("0")
+        assert monthly in await finish(
+            "run", 100, lambda: Outcome("delivered", run_state=bytes(2000))
+        )
+        assert monthly not in await finish("job", 100, of_a_job)
 
     async def test_run_state_survives_a_restart_and_is_bounded(self, reopen):
         buffer = await reopen(buffer={"max_bytes": LIMIT})
