@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 DeliveryState = Literal["pending", "delivered", "skipped", "dead", "dropped", "purged", "done"]
 """`done` is delivered or skipped, from a buffer that does not record which."""
 
+NO_TARGET = "(no target)"
+"""What events are pending for while the config has no target. No real one can have this name."""
+
 
 class NotFound(Exception):
     """No such target, event or dead letter."""

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import structlog
 
-from gateway.buffer.admin import BufferStatus, DeadLetterQuery, Inspector
+from gateway.buffer.admin import NO_TARGET, BufferStatus, DeadLetterQuery, Inspector
 
 log = structlog.get_logger()
 
@@ -16,7 +16,7 @@ class EventsLost(Exception):
 
 
 def log_kept(status: BufferStatus) -> None:
-    if pending := _by_target(status, "pending"):
+    if pending := _pending(status):
         log.warning("stopped; undelivered events stay in the buffer", pending=pending)
     else:
         log.info("stopped", pending={})
@@ -24,7 +24,7 @@ def log_kept(status: BufferStatus) -> None:
 
 async def log_lost(status: BufferStatus, buffer: Inspector) -> None:
     """Raises `EventsLost` unless every target has all of its events."""
-    pending, dead = _by_target(status, "pending"), _by_target(status, "dead_letters")
+    pending, dead = _pending(status), _by_target(status, "dead_letters")
     if status.problem and not status.targets:
         log.error("stopped; any undelivered events are lost", buffer=status.problem)
         raise EventsLost
@@ -49,11 +49,18 @@ async def _undelivered(
     async for head in buffer.pending_heads(target):
         runs[head.job, head.run and head.run.rpartition(" ")[0]]["pending"] += 1
     query, after = DeadLetterQuery(target=target), None
-    while letters := await buffer.dead_letters(query, _LETTERS_PER_PAGE, after):
+    while target != NO_TARGET and (
+        letters := await buffer.dead_letters(query, _LETTERS_PER_PAGE, after)
+    ):
         for letter in letters:
             runs[letter.summary.job, letter.summary.run_id][letter.reason] += 1
         after = letters[-1].id
     return runs
+
+
+def _pending(status: BufferStatus) -> dict[str, int]:
+    unrouted = {NO_TARGET: status.unrouted_events} if status.unrouted_events else {}
+    return _by_target(status, "pending") | unrouted
 
 
 def _by_target(status: BufferStatus, field: str) -> dict[str, int]:

@@ -122,6 +122,13 @@ async def test_dead_letters_are_lost_only_with_an_ephemeral_buffer(gateway, back
     assert lost(process) == ({("a", *of_run("wash")): {"rejected": 1}} if ephemeral else {})
 
 
+async def test_so_are_the_events_of_a_gateway_with_no_target(gateway):
+    process = await gateway(buffer=EPHEMERAL)
+    await process.accept(run_event("wash"))
+    assert await process.stop() == 1
+    assert lost(process) == {("(no target)", *of_run("wash")): {"pending": 1}}
+
+
 async def test_so_are_a_paused_targets_events(gateway, backend):
     process = await gateway(buffer=EPHEMERAL, targets={"a": (await backend()).target()})
     assert (await process.run("pause", "a")).returncode == 0

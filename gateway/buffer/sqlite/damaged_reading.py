@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from gateway.buffer.admin import Backlog, BufferStatus, NotFound
+from gateway.buffer.admin import NO_TARGET, Backlog, BufferStatus, NotFound
 from gateway.buffer.sqlite.damaged_file import open_damaged
-from gateway.buffer.sqlite.unrouted import PLACEHOLDER
 
 
 def status(directory: Path, problem: str) -> BufferStatus:
@@ -15,7 +14,7 @@ def status(directory: Path, problem: str) -> BufferStatus:
             row = file.targets.get(target, {})
             counts = {k: row.get(k, 0) for k in ("pending", "pending_bytes", "delivered")}
             targets[name] = Backlog(**counts, dead_letters=row.get("dead", 0))
-    unrouted = targets.pop(PLACEHOLDER, Backlog()).pending
+    unrouted = targets.pop(NO_TARGET, Backlog()).pending
     return BufferStatus(type="sqlite", targets=targets, problem=problem, unrouted_events=unrouted)
 
 

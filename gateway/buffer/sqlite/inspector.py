@@ -80,7 +80,7 @@ class SqliteInspector:
         return await self._ask(queries.dead_letters, query, limit, after)
 
     async def pending_heads(self, target: str) -> AsyncGenerator[EventHead]:
-        row, _ = await self._ask(queries.target_row, target)
+        row = await self._ask(queries.row_with_backlog, target)
         async for head in read_heads(self._thread, 0, row):
             yield head
 

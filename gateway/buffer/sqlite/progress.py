@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from gateway.buffer.admin import NO_TARGET
 from gateway.buffer.protocol import Outcome
 from gateway.buffer.sqlite import unrouted
 from gateway.buffer.sqlite.database import (
@@ -24,7 +25,7 @@ _EVENTS_PER_STEP = 500
 
 def set_targets(db: sqlite3.Connection, names: list[str]) -> dict[str, tuple[int, bool]]:
     """Make these the targets that get new events; return each one's id and whether it is paused."""
-    live = names or [unrouted.PLACEHOLDER]
+    live = names or [NO_TARGET]
     with transaction(db):
         db.executemany("INSERT OR IGNORE INTO targets (name) VALUES (?)", [(n,) for n in live])
         db.execute(f"UPDATE targets SET removed = name NOT IN {IDS}", (id_list(live),))

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway.buffer.admin import (
+    NO_TARGET,
     Backlog,
     BufferStatus,
     DeadLetter,
@@ -20,7 +21,6 @@ from gateway.buffer.admin import (
 from gateway.buffer.sqlite.database import IDS, column, id_list, scalar
 from gateway.buffer.sqlite.reading import packed_body
 from gateway.buffer.sqlite.space import used_bytes
-from gateway.buffer.sqlite.unrouted import PLACEHOLDER
 from gateway.events.model import Summary, ordering_key
 
 _SUMMARY = "kind, events.job, namespace, run_id, event_type, event_time"
@@ -43,11 +43,17 @@ def number(text: str) -> int:
 def target_row(db: sqlite3.Connection, name: str) -> tuple[int, bool]:
     """Return the target's id, and whether it has been removed from the config."""
     rows = db.execute("SELECT id, removed FROM targets WHERE name = ?", (name,)).fetchall()
-    if not rows or name == PLACEHOLDER:
+    if not rows or name == NO_TARGET:
         listed = "SELECT name FROM targets WHERE (NOT removed OR pending OR dead) AND name != ?"
-        known = column(db, listed, PLACEHOLDER)
+        known = column(db, listed, NO_TARGET)
         raise NotFound(f"no target is named {name!r}; there are: {', '.join(known) or 'none'}")
     return rows[0][0], bool(rows[0][1])
+
+
+def row_with_backlog(db: sqlite3.Connection, name: str) -> int:
+    """Unlike a command's target, this may be NO_TARGET."""
+    row: int | None = scalar(db, "SELECT id FROM targets WHERE name = ?", name)
+    return row or target_row(db, name)[0]
 
 
 def status(db: sqlite3.Connection, max_bytes: int, problem: str | None) -> BufferStatus:
@@ -72,7 +78,7 @@ def status(db: sqlite3.Connection, max_bytes: int, problem: str | None) -> Buffe
         )
         for row in cursor
     }
-    unrouted = targets.pop(PLACEHOLDER, Backlog())
+    unrouted = targets.pop(NO_TARGET, Backlog())
     used = used_bytes(db)
     history_fraction = scalar(db, "SELECT 1.0 * settled_bytes / max(1, event_bytes) FROM totals")
     return BufferStatus(
@@ -263,7 +269,7 @@ def stored_events(db: sqlite3.Connection, ids: list[int]) -> list[StoredEvent]:
     )
     oldest_of = cache(partial(scalar, db, _OLDEST_PENDING))
     for event, name, target, job in pending:
-        if name == PLACEHOLDER:
+        if name == NO_TARGET:
             events[event] = replace(events[event], unrouted=True)
             continue
         behind = None if (oldest := oldest_of(target, job)) == event else str(oldest)

@@ -16,12 +16,12 @@ from pathlib import Path
 
 import structlog
 
+from gateway.buffer.admin import NO_TARGET
 from gateway.buffer.footprints import footprint_id
 from gateway.buffer.protocol import Full
 from gateway.buffer.sqlite import database
 from gateway.buffer.sqlite.damaged_file import DamagedFile, Fields, FoundEvent, open_damaged
 from gateway.buffer.sqlite.database import FILE_NAME, PAGE_BYTES, marks_for
-from gateway.buffer.sqlite.unrouted import PLACEHOLDER
 from gateway.events.footprint import footprint_in
 from gateway.events.relations import run_key
 
@@ -44,7 +44,7 @@ def salvage(directory: Path, configured: Collection[str]) -> None:
             (directory / _DRAFT).touch(0o600)
             with closing(database.empty_buffer(path=directory / _DRAFT)) as db:
                 db.executescript("PRAGMA journal_mode = OFF; BEGIN")
-                lost = _Copy(old, db, with_history).run(configured or [PLACEHOLDER])
+                lost = _Copy(old, db, with_history).run(configured or [NO_TARGET])
                 db.commit()
                 db.execute("PRAGMA journal_mode = WAL")
         _sync(directory / _DRAFT)

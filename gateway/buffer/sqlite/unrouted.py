@@ -7,10 +7,8 @@ rows over.
 
 import sqlite3
 
+from gateway.buffer.admin import NO_TARGET
 from gateway.buffer.sqlite.database import IDS, id_list, scalar, transaction
-
-PLACEHOLDER = "(no target)"
-"""No target in a config can have this name."""
 
 _EVENTS_PER_STEP = 2000
 
@@ -19,7 +17,7 @@ def hand_over_some(db: sqlite3.Connection, names: list[str]) -> bool:
     """Do one short step of `hand_over` ahead of it, and return whether there is more to do."""
     step = f"""SELECT event FROM pending WHERE target = (SELECT id FROM targets WHERE name = ?)
         ORDER BY event LIMIT 1 OFFSET {_EVENTS_PER_STEP}"""
-    if not names or (before := scalar(db, step, PLACEHOLDER)) is None:
+    if not names or (before := scalar(db, step, NO_TARGET)) is None:
         return False
     with transaction(db, synced=False):
         # New events must not reach them yet, since they have no queues.
@@ -35,9 +33,9 @@ def hand_over(db: sqlite3.Connection, names: list[str], before: int = 2**62) -> 
     db.execute(
         f"""INSERT OR IGNORE INTO pending SELECT targets.id, event, job, stored, replay
             FROM targets CROSS JOIN pending WHERE name IN {IDS} AND {held}""",
-        (id_list(names), PLACEHOLDER, before),
+        (id_list(names), NO_TARGET, before),
     )
-    db.execute(f"DELETE FROM pending WHERE {held}", (PLACEHOLDER, before))
+    db.execute(f"DELETE FROM pending WHERE {held}", (NO_TARGET, before))
 
 
 def reclaim_from_history(db: sqlite3.Connection) -> None:
@@ -48,11 +46,11 @@ def reclaim_from_history(db: sqlite3.Connection) -> None:
     if not scalar(db, f"SELECT 1 FROM settled WHERE {unsent} LIMIT 1"):
         return
     with transaction(db):
-        db.execute("INSERT OR IGNORE INTO targets (name, removed) VALUES (?, 1)", (PLACEHOLDER,))
+        db.execute("INSERT OR IGNORE INTO targets (name, removed) VALUES (?, 1)", (NO_TARGET,))
         db.execute(
             f"""INSERT INTO pending
                 SELECT (SELECT id FROM targets WHERE name = ?), id, job, events.stored, replay
                 FROM settled CROSS JOIN events ON id = event WHERE {unsent}""",
-            (PLACEHOLDER,),
+            (NO_TARGET,),
         )
         db.execute(f"DELETE FROM settled WHERE {unsent}")

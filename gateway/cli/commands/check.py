@@ -16,9 +16,8 @@ from gateway.cli.indexes import show_index
 from gateway.cli.options import config_option, json_option
 from gateway.cli.receiver_summary import ReceiverSummary, summarize_receiver
 from gateway.cli.running import asynchronous
-from gateway.cli.settings import load_config, pipelines_of
+from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import counted, size
-from gateway.discovery.manager import plan_rewrites
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import order_warning
 from gateway.service.certificates import check_certificates
@@ -73,7 +72,7 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     # Not an error, since the config may be meant for another machine.
     if config.buffer.type == "kafka" and find_spec("aiokafka") is None:
         warnings.append("buffer.type is kafka: `serve` needs the `kafka` extra, which is missing")
-    rewrites = plan_rewrites(config)
+    rewrites = stored_rewrites(config)
     pipelines = pipelines_of(config, config.targets, rewrites=rewrites)
     targets = {name: _summarize(config, name, pipeline) for name, pipeline in pipelines.items()}
     indexes: list[IndexSummary] = []
