@@ -1,8 +1,11 @@
-"""Tells who sent a request from its Authorization header alone."""
+"""Tells who sent a request from its headers alone."""
 
 import hashlib
 import hmac
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
+
+from aiohttp import hdrs
 
 from gateway.config.ingest import ANONYMOUS, Auth
 from gateway.ingest.principal import Principal
@@ -28,9 +31,18 @@ class Authenticator:
 
             self._tokens = tokens.TokenChecker(auth.jwt, previous._tokens if previous else None)
 
-    async def identify(self, header: str | None) -> Principal:
+    async def identify(self, headers: Mapping[str, str]) -> Principal:
         """Raises `Refusal`."""
+        header = headers.get(hdrs.AUTHORIZATION)
         if self._is_open or (not header and self._auth.allow_anonymous):
+            # Any web page can make a browser post to loopback or an intranet. An Origin that
+            # equals the Host proves nothing, since a site can point its own name at this address.
+            if hdrs.ORIGIN in headers:
+                raise Refusal(
+                    Reason.CROSS_ORIGIN,
+                    "the request has an Origin header, as one from a web page does, and no key; "
+                    "leave the header out, or send one of auth.api_keys as a Bearer token",
+                )
             return _ANYONE
         if not header:
             raise _unknown("the Authorization header is missing; send a key as a Bearer token")

@@ -13,6 +13,7 @@ class Reason(StrEnum):
     BAD_REQUEST = "bad_request"
     UNAUTHENTICATED = "unauthenticated"
     FORBIDDEN = "forbidden"
+    CROSS_ORIGIN = "cross_origin"
     WRONG_URL = "wrong_url"
     WRONG_METHOD = "wrong_method"
     TOO_SLOW = "too_slow"
@@ -35,6 +36,7 @@ _STATUSES = {
     Reason.BAD_REQUEST: 400,
     Reason.UNAUTHENTICATED: 401,
     Reason.FORBIDDEN: 403,
+    Reason.CROSS_ORIGIN: 403,
     Reason.WRONG_URL: 404,
     Reason.WRONG_METHOD: 405,
     Reason.TOO_SLOW: 408,

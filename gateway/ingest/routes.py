@@ -82,7 +82,7 @@ class Receiver:
         began = time.monotonic()
         principal = None
         try:
-            principal = await self._authenticator.identify(request.headers.get(hdrs.AUTHORIZATION))
+            principal = await self._authenticator.identify(request.headers)
             self._rates.take(principal.key_name, 0)  # spares reading what would be refused
             with Reservation(self._in_flight) as reservation:
                 response = await self._accept(request, principal, reservation)

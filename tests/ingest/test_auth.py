@@ -51,6 +51,27 @@ async def test_with_no_auth_on_loopback_a_jobs_key_is_ignored(port):
     assert (await (await port()).post(run_event(), "left-over"))[0] == 200
 
 
+@pytest.mark.parametrize("path", ["/", "/api/v1/lineage/batch"])
+@pytest.mark.parametrize("auth", [{}, {"api_keys": KEYS, "allow_anonymous": True}])
+async def test_a_web_page_cannot_send_without_a_key(port, auth, path):
+    p = await port(auth=auth)
+    body = run_event() if path == "/" else [run_event()]
+    origins = ["https://site.example", "null", f"http://127.0.0.1:{p.client.port}"]
+    for origin in origins:
+        headers = {"Origin": origin, "Content-Type": "text/plain"}
+        status, answer = await p.post(body, path=path, headers=headers)
+        assert (status, "Origin header" in answer["error"]) == (403, True)
+    assert p.metric("events_refused_total", reason="cross_origin") == len(origins)
+    assert p.records == []
+
+
+async def test_only_a_key_that_was_checked_excuses_an_origin(port):
+    p, headers = await port(), {"Origin": "https://site.example"}
+    assert (await p.post(run_event(), "all-key", headers=headers))[0] == 403
+    p.reload(auth={"api_keys": KEYS})
+    assert (await p.post(run_event(), "all-key", headers=headers))[0] == 200
+
+
 async def test_a_key_is_limited_to_its_job_namespaces(port):
     p = await port(auth={"api_keys": KEYS})
     for namespace in ("prod", "prod-eu", "shared"):
