@@ -25,6 +25,7 @@ class Redaction(StrEnum):
     URL_PASSWORD = "url_password"
     PARAMETER = "parameter"
     LITERAL = "literal"
+    COMMAND = "command"
     AUTHORIZATION = "authorization"
     PRIVATE_KEY = "private_key"
     TOKEN = "token"

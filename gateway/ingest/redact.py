@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from gateway.config.ingest import EVENT_FIELDS, Redact, compile_re2
 from gateway.events.model import Event
 from gateway.ingest.reasons import Redaction
+from gateway.ingest.secret_commands import PROGRAM_KEYS, passwords_among
+from gateway.ingest.secret_lookalikes import DATA_TYPES
 from gateway.ingest.secret_names import SecretNames
 from gateway.ingest.secret_text import MARK, SecretText, is_harmless
 from gateway.ingest.secret_values import TextKind
@@ -15,11 +18,7 @@ from gateway.ingest.secret_values import TextKind
 _OF_COLUMNS = re.compile(r"(?i)column(?!ar)")
 # Under these they may be too, as in {"schema": {"password": "string"}}. The value decides.
 _MAYBE_OF_COLUMNS = re.compile(r"(?i)field|metric|schema|type")
-_DATA_TYPE = re.compile(
-    r"(?i)(?:str(?:ing)?|text|n?(?:var)?char2?|character varying|(?:var)?binary|bytes|bytea|uuid"
-    r"|(?:big|small|tiny)?int(?:eger|32|64)?|long|float|double|decimal|numeric|number|bool(?:ean)?"
-    r"|date|timestamp|object)(?:type)?(?:\([\d, ]*\))?"
-)
+_DATA_TYPE = re.compile(DATA_TYPES, re.IGNORECASE)
 # Only under such a key can a number be a password rather than a count.
 _OF_SETTINGS = re.compile(r"(?i)propert|conf|option|arg|env|param|setting|connection|crypt")
 # An operator's pattern for digits or hex must not make these unreadable to backends.
@@ -37,7 +36,8 @@ _KIND_BY_PARENT_AND_KEY = {
     ("transformations", "description"): TextKind.EXPRESSION,
 }
 _WHOLE_TEXT_ANCHOR = re.compile(r"\\[Az]|\(\?[a-zA-Z]*-")
-_CURL_FLAGS = ("-u", "--user", "-U", "--proxy-user", "-H", "--header")
+_HEADER_FLAGS = ("-H", "--header")
+_URL_PARAMETERS = re.compile(r"(?i)url_?params\Z")
 _LONGEST_SHOWN = 200
 
 
@@ -86,6 +86,8 @@ class Redactor:
     def _object(self, members: dict[str, Any], parent: str, counts: Counter[str]) -> None:
         if "value" in members:
             self._named_value(members, parent, counts)
+        if isinstance(arguments := members.get("args") or members.get("arguments"), list):
+            _hide_passwords(_program_in(members), arguments, counts)
         renamed = {}
         are_columns = parent == "fields" or _OF_COLUMNS.search(parent)
         kind_of_keys = TextKind.EXPRESSION if are_columns else TextKind.ANY
@@ -119,13 +121,14 @@ class Redactor:
         return self._text.redact(opening + text, counts, with_patterns=False)[len(opening) :]
 
     def _array(self, items: list[Any], parent: str, counts: Counter[str]) -> None:
+        _hide_passwords([], items, counts)
         flag = None
         is_curl = bool(items) and isinstance(items[0], str) and items[0].endswith("curl")
         for index, item in enumerate(items):
             is_flag = isinstance(item, str) and item.startswith("-")
             if flag and isinstance(item, str) and not item.startswith("--"):
                 item = self._hide(item, flag, parent, counts)
-            if is_curl and isinstance(item, str) and index and items[index - 1] in _CURL_FLAGS:
+            if is_curl and isinstance(item, str) and index and items[index - 1] in _HEADER_FLAGS:
                 item = self._as_if_after(f"curl {items[index - 1]} '", item, counts)
             flag = item if is_flag and "=" not in item and self._is_flag_secret(item) else None
             items[index] = self._value(item, parent, counts, _KIND_BY_KEY.get(parent, TextKind.ANY))
@@ -134,6 +137,8 @@ class Redactor:
         return " " not in flag and self._names.is_secret(flag.lstrip("-"))
 
     def _is_secret(self, name: str, value: Any, parent: str) -> bool:
+        if _URL_PARAMETERS.search(parent):
+            name = f"urlParams.{name}"
         return self._names.is_secret(name) and not _is_about_a_column(value, parent)
 
     def _hide(self, value: Any, name: str, parent: str, counts: Counter[str]) -> Any:
@@ -158,6 +163,23 @@ class Redactor:
             return value
         counts[Redaction.SECRET_KEY] += 1
         return MARK
+
+
+def _program_in(members: dict[str, Any]) -> list[Any]:
+    program = next((members[key] for key in PROGRAM_KEYS if key in members), [])
+    return program if isinstance(program, list) else [program]
+
+
+def _hide_passwords(program: list[Any], arguments: list[Any], counts: Counter[str]) -> None:
+    """Changes `arguments` if, after `program`, they make a command that has a password."""
+    if not all(type(item) in (str, int) for item in chain(program, arguments)):
+        return
+    words = [str(item).encode() for item in chain(program, arguments)]
+    for index, (start, end) in passwords_among(words).items():
+        word = words[index]
+        if index >= len(program) and word[start:end] not in (b"", MARK.encode()):
+            arguments[index - len(program)] = word[:start].decode() + MARK + word[end:].decode()
+            counts[Redaction.COMMAND] += 1
 
 
 def _kind(members: dict[str, Any], key: str, parent: str) -> TextKind:

@@ -1,4 +1,4 @@
-"""Lineage that is written like `name=secret`: a path's partitions, and comparisons of columns.
+"""Lineage that is written like `name=secret`: a path's partitions, columns' types and comparisons.
 
 Every look around the name is bounded, so time stays linear in the text.
 """
@@ -15,6 +15,11 @@ _LONGEST_WORD = 1024
 FILE_SCHEMES = (
     "s3[an]?|gs|gcs|abfss?|wasbs?|adl|oss|cosn?|obs|file|dbfs|gvfs|viewfs|alluxio|ofs|o3fs"
     "|(?:s?web)?hdfs|s?ftps?"
+)
+DATA_TYPES = (
+    r"(?:str(?:ing)?|text|n?(?:var)?char2?|character varying|(?:var)?binary|bytes|bytea|uuid"
+    r"|(?:big|small|tiny)?int(?:eger|32|64)?|long|float|double|decimal|numeric|number|bool(?:ean)?"
+    r"|date|timestamp|object)(?:type)?(?:\([\d, ]*\))?"
 )
 _OF_FILES = re.compile(rf"(?i)\b(?:{FILE_SCHEMES}):/".encode())
 

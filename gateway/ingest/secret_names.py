@@ -8,14 +8,17 @@ from gateway.events.globs import glob_matcher
 
 _KINDS_OF_KEY = (
     "api|access|secret|private|account|encryption|signing|license|shared|auth|fernet|hmac|jwt|ssh"
-    "|pvt|priv|master|symmetric|decryption|sas"
+    "|pvt|priv|master|symmetric|decryption|sas|x_?functions|apim_?subscription"
 )
 # Secret wherever they stand in a name: DB_PASSWORD_PROD, fs.azure.account.key.HOST.
 _STRONG = (
     f"password|passwd|passphrase|pwd|secret|azure_?sas|auth_?user_?info|(?:{_KINDS_OF_KEY})_?key"
 )
 # Secret only at the end, since token_symbol and credential_store are ordinary names.
-_WEAK = "token|credentials?|authorization|cookie|_pass|amz_?signature|goog_?signature"
+_WEAK = (
+    "token|credentials?|authorization|cookie|_pass|amz_?signature|goog_?signature|sshpass"
+    "|rediscli_?auth|url_?params?_?_?(?:code|key|sig)"
+)
 # What may follow those all the same, telling which one of several is meant: DB_PASS_PROD.
 _WHICH = (
     r"v?\d+|value|json|b(?:ase)?64|prod(?:uction)?|prd|dev(?:elopment)?|stag(?:e|ing)|stg|test|qa"

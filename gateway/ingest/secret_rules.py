@@ -4,7 +4,11 @@ The part to replace is the group whose name starts with `secret`, or else the ma
 has a hint, which is found, ignoring case, in the JSON of every string that the pattern matches.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 from gateway.ingest.reasons import Redaction
+from gateway.ingest.secret_sql import Span
 
 # A password never holds ://, where a further URL starts that may have one of its own.
 URL_PASSWORD = (
@@ -56,17 +60,34 @@ RULES = (
         r"""(?i)authorization[\\"']*\s*[:=]\s*[\\"']*(?:bearer|basic|token)\s+"""
         r"(?P<secret>[\w.~+/=-]+)",
     ),
-    (
-        Redaction.AUTHORIZATION,
-        r"\bcurl(?:\s(?:\\\r?\n|[^\n|&]|&[^&\n])*?)??\s(?:-[a-zA-Z]{0,6}?[uU]\s*|--(?:proxy-)?user[\s=]+)"
-        r"""(?:'[^\s:']*:(?P<secret>[^']*)|\\?"[^\s:"]*:(?P<secret2>(?:[^"\\]|\\[^"])*)"""
-        r"""|[^\s:'"]*:(?:'(?P<secret3>[^']*)|"(?P<secret4>[^"]*)|(?P<secret5>[^\s'"]+)))""",
-    ),
     (Redaction.URL_PASSWORD, r"https?://(?P<secret>[\w-]{20,})@"),
     (Redaction.AUTHORIZATION, r"eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+"),
     (Redaction.TOKEN, rf"\b(?:{_TOKEN_SHAPES})\b"),
     (Redaction.TOKEN, rf"{_SLACK_HOOK}T\w+/B\w+/(?P<secret>\w+)"),
     (Redaction.PARAMETER, r"(?i)[?&]sig=(?P<secret>[\w%+/=.~-]+)"),
+    # The key of an Azure function. Elsewhere, `code` is an ordinary parameter.
+    (
+        Redaction.PARAMETER,
+        r"(?i)\.azurewebsites\.net[\w:/.-]*\?(?:[\w.%=-]*&)*?code=(?P<secret>[\w%+/=-]{16,})",
+    ),
+    (Redaction.PARAMETER, r"(?i)[?&]code=(?P<secret>[\w%+/-]{54,}(?:==|%3D%3D))"),
+    (
+        Redaction.PARAMETER,
+        r"""(?i)url_?params[\\"']*\s*[:=]\s*\{?[^{}]*?\bcode[\\"']*\s*[:=]\s*[\\"']*"""
+        r"(?P<secret>[\w%+/=-]{16,})",
+    ),
+    # How the scripts of Oracle, Teradata and Db2 log in.
+    (
+        Redaction.COMMAND,
+        r"""(?i)\b(?:conn|connect|exp|imp|sql) +(?:userid=)?\w+/(?P<secret>"[^"\s]*"|[^\s@/]+)@""",
+    ),
+    (Redaction.COMMAND, r"(?im)^ *conn(?:ect)? +\w+/(?P<secret>[^\s@/;]+)(?: +as +sys|;|\r?$)"),
+    (Redaction.COMMAND, r"(?i)\.logon +[\w./:${}-]+ *, *(?P<secret>[^\s;,]+)"),
+    (
+        Redaction.COMMAND,
+        r"(?i)\bconnect +to +\w+ +user +\w+ +using +"
+        r"""(?:'(?P<secret>[^']*)|(?P<secret2>[^\s;"]+))""",
+    ),
     (
         Redaction.LITERAL,
         r"(?i)(?:\bidentified\s+(?:with\s+\S+\s+)?by\s+(?:(?:password|values)\s+)?"
@@ -87,7 +108,14 @@ HINTS = "|".join(
         r'://[^ /:"]*:[^ "]*@',
         rf'{_CLOUD}[^ /:"]*:|{_CONNECTION}|://[^ /:"]*:[^ /?@":,;=]{{8,}}/?\?',
         r"private key-----|oracle:(?:thin|oci8?):[^@]|https?://[\w-]{20,}@|\.eyJ|[?&]sig=",
-        rf'(?:identified|curl){SPACE}|curl",|password{SPACE}+for',
+        rf"identified{SPACE}|password{SPACE}+for|[?&]code=[\w%+/=-]{{16}}|url_?params",
+        r"(?:conn|connect|exp|imp|sql) +(?:userid=)?\w+/|\.logon |connect +to +\w+ +user ",
         rf"(?-i:{_TOKEN_SHAPES})|{_SLACK_HOOK}",
     )
 )
+
+
+def secret_spans(pattern: Any, data: bytes) -> Iterator[Span]:
+    groups = [index for name, index in pattern.groupindex.items() if name.startswith(b"secret")]
+    for found in pattern.finditer(data):
+        yield max(found.span(group) for group in groups or [0])

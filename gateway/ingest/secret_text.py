@@ -1,4 +1,4 @@
-"""Secrets inside one string: in URLs, connection strings, SQL, commands and embedded JSON.
+"""Secrets inside one string: in URLs, connection strings, SQL, commands and quoted documents.
 
 Each search starts where the last one ended, and whatever could backtrack far is left to RE2. So
 time is linear in the text.
@@ -6,32 +6,25 @@ time is linear in the text.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote_to_bytes
 
 from gateway.config.ingest import compile_re2
+from gateway.ingest import secret_commands as commands
 from gateway.ingest import secret_rules as rules
 from gateway.ingest.reasons import Redaction
-from gateway.ingest.secret_lookalikes import FILE_SCHEMES
+from gateway.ingest.secret_documents import Documents
 from gateway.ingest.secret_names import SecretNames
 from gateway.ingest.secret_sql import Span
+from gateway.ingest.secret_urls import UrlPasswords
 from gateway.ingest.secret_values import TextKind, ValueReader
 
 MARK = "REDACTED"
 """Letters only, so that a redacted URL is still a URL and a namespace is one everywhere."""
 _MARK = MARK.encode()
 
-# host:1433;user=me@corp and host:8020/home/me@corp have a port, not a password.
-_PORT = rb"(?:\d+|None|\$?\{+\w+\}+|\$\w+)"
-_PORT_AND_MORE = re.compile(_PORT + rb"(?:/|[;?,][^=:]*[=:])")
-_PORT_ALONE = re.compile(_PORT + rb"(?:[;,:)]|\Z)|(?i:<?port>?)\Z")
-_READS_AS_NAME = re.compile(rb"[a-z_.-]+[\d_]*|[A-Z_.]+[\d_]*")
-# file://C:/me@corp and hdfs://nn:/me@corp have a path. An S3 URL may have a key that starts so.
-_BEFORE_PATH = re.compile(rf"(?i)\b(?!s3|s?ftp)(?:{FILE_SCHEMES}|sqlite)://[^:]*:\Z".encode())
-# proxy://https://me@host is one URL inside another, and no password that starts with //.
-_INNER_SCHEME = re.compile(rf"(?i)://(?:https?|thrift|{FILE_SCHEMES}):\Z".encode())
 _ENCODED_CHARACTER = r"[\w.~+*!()/%-]"
 # Once for a URL's parameter, and once more for a URL inside it.
 _MOST_ENCODINGS = 2
@@ -58,9 +51,9 @@ class SecretText:
     def __init__(self, names: SecretNames, patterns: Sequence[str]) -> None:
         self._names = names
         self._rules = [(reason, compile_re2(pattern)) for reason, pattern in rules.RULES]
-        self._url_password = compile_re2(rules.URL_PASSWORD)
-        self._without_host = [compile_re2(each) for each in rules.PASSWORDS_WITHOUT_HOST]
-        self._maybe_without_host = compile_re2(rules.MAYBE_PASSWORD_WITHOUT_HOST)
+        self._urls = UrlPasswords()
+        self._commands = commands.Commands()
+        self._documents = Documents(names)
         assignment = "(?i)" + _ASSIGNMENT.replace("{hint}", names.hint)
         self._assignment = compile_re2(re.sub(r"\(\?P<\w+>", "(?:", assignment))
         self._assignment_parts = compile_re2(assignment)
@@ -71,12 +64,12 @@ class SecretText:
         )
         self._encoded = compile_re2(rf"(?i){_ENCODED_CHARACTER}*(?:{encoded}){_ENCODED_CHARACTER}*")
         self._has_shape = compile_re2(f"(?i){rules.HINTS}|authorization")
-        self._gate = compile_re2(f"(?i){names.hint}|{rules.HINTS}|{encoded}")
+        self._gate = compile_re2(f"(?i){names.hint}|{rules.HINTS}|{encoded}|{commands.GATE}")
         space = rules.SPACE
         self.hint = (
             rf"{rules.HINTS}|{encoded}|-[\w.-]*{names.hint}[\w.-]*{space}"
             rf"""|{names.hint}[\w.-]*(?:{space}*(?:[=:('`$]|->|\\["\\])|{space}+[enrbu]['\\$]"""
-            rf"|{space}+password)"
+            rf"|{space}+password)|{commands.HINT}|{self._documents.hint}"
         )
         """An RE2 pattern found in the JSON of every string in which a built-in rule finds any."""
 
@@ -100,30 +93,29 @@ class SecretText:
     ) -> bytes:
         if not self._gate.search(data):
             return data
+        # A job may be named `mysql -prod`, but a name with several options is a command.
+        is_name = kind in (TextKind.NAME, TextKind.EXPRESSION)
+        if not is_name or data.count(b" -") > 1:
+            data = _replace(data, self._commands.passwords(data), Redaction.COMMAND, counts)
         if self._has_shape.search(data):
-            data = _replace(data, self._url_passwords(data), Redaction.URL_PASSWORD, counts)
-            data = _replace(data, self._hostless_passwords(data), Redaction.URL_PASSWORD, counts)
+            for find in (self._urls.like_urls, self._urls.before_host, self._urls.without_host):
+                data = _replace(data, find(data), Redaction.URL_PASSWORD, counts)
             for reason, rule in self._rules:
-                data = _replace(data, _secret_spans(rule, data), reason, counts)
+                data = _replace(data, rules.secret_spans(rule, data), reason, counts)
+        data = self._redact_documents(data, counts)
         data = self._redact_assignments(data, counts, kind)
         if encodings and b"%" in data:
             data = self._redact_encoded(data, counts, kind, encodings - 1)
         return data
 
-    def _url_passwords(self, data: bytes) -> Iterator[Span]:
-        for start, end in _secret_spans(self._url_password, data):
-            is_image_digest = data.startswith(b"@sha256:", end)
-            before = data[max(start - 256, 0) : start]
-            is_path = data.startswith(b"/", start) and _BEFORE_PATH.search(before)
-            is_url = data.startswith(b"//", start) and _INNER_SCHEME.search(before)
-            if not (is_image_digest or is_path or is_url or _PORT_AND_MORE.match(data, start, end)):
-                yield start, end
-
-    def _hostless_passwords(self, data: bytes) -> Iterator[Span]:
-        spans = [span for rule in self._without_host for span in _secret_spans(rule, data)]
-        maybe = _secret_spans(self._maybe_without_host, data)
-        spans += (span for span in maybe if not _READS_AS_NAME.fullmatch(data, *span))
-        return (span for span in sorted(spans) if not _PORT_ALONE.match(data, *span))
+    def _redact_documents(self, data: bytes, counts: Counter[str]) -> bytes:
+        spans = sorted(
+            (start, end)
+            for name, (start, end) in self._documents.named_values(data)
+            if not is_harmless(name, data[start:end].decode(errors="replace"))
+        )
+        data = _replace(data, spans, Redaction.SECRET_KEY, counts)
+        return _replace(data, self._documents.inserted_values(data), Redaction.LITERAL, counts)
 
     def _redact_encoded(
         self, data: bytes, counts: Counter[str], kind: TextKind, encodings: int
@@ -163,20 +155,14 @@ class SecretText:
         return bytes(redacted + data[copied:]) if copied else data
 
 
-def _secret_spans(pattern: Any, data: bytes) -> Iterator[Span]:
-    groups = [index for name, index in pattern.groupindex.items() if name.startswith(b"secret")]
-    for found in pattern.finditer(data):
-        yield max(found.span(group) for group in groups or [0])
-
-
 def _bounded_spans(pattern: Any, data: bytes) -> Iterator[Span]:
-    spans = _secret_spans(pattern, data)
+    spans = rules.secret_spans(pattern, data)
     yield from islice(spans, _MOST_MATCHES)
     if surplus := next(spans, None):
         yield surplus[0], len(data)
 
 
-def _replace(data: bytes, spans: Iterator[Span], reason: Redaction, counts: Counter[str]) -> bytes:
+def _replace(data: bytes, spans: Iterable[Span], reason: Redaction, counts: Counter[str]) -> bytes:
     redacted = bytearray()
     copied = 0
     for start, end in spans:

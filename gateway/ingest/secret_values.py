@@ -6,6 +6,7 @@ from typing import Any
 
 from gateway.config.ingest import compile_re2
 from gateway.ingest.reasons import Redaction
+from gateway.ingest.secret_documents import Settings
 from gateway.ingest.secret_lookalikes import is_comparison, is_partition
 from gateway.ingest.secret_sql import Span, SqlScanner
 
@@ -53,6 +54,7 @@ class ValueReader:
             data, is_script=kind is TextKind.SQL, is_expression=kind is TextKind.EXPRESSION
         )
         self._has_scala_map = b"Map(" in data
+        self._settings = Settings(data)
 
     def read(self, found: Any) -> tuple[Redaction, int, int] | None:
         """`found` has four groups: a call's opening, the name, its closing quote, an operator."""
@@ -69,8 +71,11 @@ class ValueReader:
         if close or _LIST_OF_OPTIONS.match(self._data, start):
             return None
         if operator == b":":
-            span = self._header(name, name_start, start)
-            return (Redaction.AUTHORIZATION, *span) if span else None
+            if span := self._header(name, name_start, start):
+                return Redaction.AUTHORIZATION, *span
+            if self._may_be_setting() and not spaced_operator.endswith(b":"):
+                span = self._settings.after_colon(name, name_start, start)
+            return (Redaction.SECRET_KEY, *span) if span else None
         if name.startswith(b"-") and not operator:
             is_value = not (self._sql.in_query or self._data.startswith(b"--", start))
         elif spaced_operator == b"=":
@@ -78,9 +83,17 @@ class ValueReader:
         elif operator == b"=":
             # With spaces around it, this is nearly always code or a comparison.
             is_value = self._sql.in_set_command or (before == b";" and not self._sql.in_query)
+            may_be_setting = not is_value and self._may_be_setting()
+            if may_be_setting and (span := self._settings.after_equals(name_start, start)):
+                return Redaction.SECRET_KEY, *span
         else:
             is_value = operator == b"->"
         return (Redaction.PARAMETER, start, self._unquoted_end(start, before)) if is_value else None
+
+    def _may_be_setting(self) -> bool:
+        if self._kind in (TextKind.NAME, TextKind.EXPRESSION):
+            return False
+        return not self._sql.in_query or self._sql.quoted is not None
 
     def _can_assign(self, operator: bytes, name: bytes, *, is_argument: bool) -> bool:
         if operator == b",":

@@ -103,6 +103,81 @@ TEXTS_WITH_SECRETS = [
     "https://a.example/?next=postgres%3A%2F%2Fu%3A§%40db%2Fx&b=%7e",
     "x://h?extra=%7B%22token%22%3A%20%22§%22%7D",
     "x://h?url=y%3A%2F%2Fh%3Fextra%3D%257B%2522password%2522%253A%2522§%2522%257D",
+    "mysql -h db -u root -p§ shop < /dumps/shop.sql",
+    "mkdir -p /dumps && /usr/bin/mysqldump -uroot -p'§' shop | gzip > /dumps/shop.gz",
+    'mariadb -e "select 1; select 2" \\\n  -Bp"§" shop',
+    "n=$(mysql -Np§); mkdir -pv out",
+    "docker run -p 3306:3306 --rm mysql mysql -p§",
+    "docker exec mysql sh -c 'exec mysqldump -p§ shop'",
+    'os.system("mysql -p§"); print("done")',
+    'os.system("mysql -h " + host + " -p§")',
+    'os.system("mysql -u root " + db)\nos.system("sqlcmd -P §")',
+    'run("mysql -u root "\n    f"-p§ {db}")',
+    "subprocess.run(['mysql', '-u', login['user'], '-P', str(port),\n    '-p§'])",
+    "subprocess.run([\n    'mysql',\n    '-p§',\n])",
+    r'{"command": "mysql -p\"§\" shop", "retries": 1}',
+    '["redis-cli","-a","§"]',
+    "command:\n  - mysql\n  - -p§\n  - shop",
+    r"C:\Tools\Binn\SQLCMD.EXE -S db -U sa -P § -p -i load.sql",
+    "bcp shop.dbo.t out t.dat -U sa -P§",
+    "$HIVE_HOME/bin/beeline -u 'jdbc:hive2://h:10000/db;ssl=true' -n mysql -p § -f a.hql",
+    "sshpass -p § ssh -p 22 host mkdir -p out",
+    "sshpass -p§ ssh -p22 host 'mysql -p§'",
+    "redis-cli -h cache -p 6379 -a § ping",
+    "redis-cli --pass § ping",
+    "mongodump -u me -p § --out /dumps",
+    "cqlsh db 9042 -u me -p §",
+    "vsql -p 5433 -w § -c 'select 1'",
+    "nzsql -u me -pw §",
+    "docker login -u me -p § registry.example; docker run -p 80 image",
+    "az login --service-principal -u app -p § --tenant t",
+    "airflow users create -u admin -p §",
+    "keytool -importkeystore -srcstorepass § -deststorepass §",
+    "openssl pkcs12 -in a.p12 -passin pass:§ -passout env:OUT",
+    "hadoop credential create db.alias -value § -provider jceks://file/a.jceks",
+    "aws configure set aws_secret_access_key §",
+    "smbclient //files/share -U 'me%§'",
+    "lftp -u me,§ sftp://files.example",
+    "unzip -P § export.zip",
+    "curl --oauth2-bearer § https://api.example",
+    "sqlplus -S scott/§@db:1521/orchard @scripts/load.sql",
+    "sqlplus scott/§ @scripts/load.sql",
+    "sqlldr control=ctl/a.ctl userid=scott/§@db log=logs/a.log",
+    "rman target sys/§@db catalog rman/§@repo",
+    "exp scott/§@db file=dumps/a.dmp",
+    "sqlplus /nolog <<EOF\nconnect scott/§\nEOF",
+    "bteq <<EOF\n.LOGON db.example/loader,§;\nEOF",
+    'db2 "connect to shop user loader using §"',
+    "<property>\n  <name>fs.s3a.secret.key</name>\n  <value>§</value>\n</property>",
+    "<name>db.password</name><description>For the metastore</description><value>§</value>",
+    "<property><value>§</value><name>javax.jdo.option.ConnectionPassword</name></property>",
+    "<server><username>u</username><password>§</password></server>",
+    '<wsse:Password Type="text">\n  §\n</wsse:Password>',
+    "<apiKey><![CDATA[§]]></apiKey>",
+    '<property name="db.password" value="§"/>',
+    "<add value='§' key='ApiKey'/>",
+    '<entry key="password">§</entry>',
+    '<connection user="u" password="§"/>',
+    "password: §",
+    "db:\r\n  user: u\r\n  password: §  # rotated yearly\r\n  port: 5432",
+    "logins:\n  - api_key: §\n    user: u",
+    "password:\n  §\nuser: u",
+    "db: {user: u, password: §}",
+    'echo "token: §" > login.yaml',
+    r'{"profile": "db:\n  password: §\n  port: 1"}',
+    "Host: db, Login: u, Password: §, extra: None",
+    "Connecting as u with password: §",
+    "env:\n  - name: DB_PASSWORD\n    value: §\n  - name: DB_USER\n    value: u",
+    '[{"name": "DB_PASSWORD", "value": "§"}]',
+    'V1EnvVar(name="API_TOKEN", value="§")',
+    'def connect(password: str = "§"):',
+    "[default]\naws_secret_access_key = §\nregion = eu-west-1",
+    "db.user = u\ndb.password = §",
+    "INSERT INTO u (id, password, city) VALUES (f(1, 2), '§', 'a,b'), (2, md5('§'), 'c')",
+    "--conf spark.openlineage.transport.urlParams.code=§ app.jar",
+    "transport:\n  urlParams:\n    team: a\n    code: §",
+    '{"urlParams": {"code": "§"}}',
+    "https://app.azurewebsites.net/api/lineage?team=a&code=§&b=c",
     "пароль: postgres://загрузчик:§@db/сад",
 ]
 
@@ -170,6 +245,52 @@ HARMLESS_TEXTS = [
     "curl https://get.example && docker run -u 1000:1000 image",
     "curl -H 'X-Request-Id: 7' --url https://api.example:8443",
     "ASIAPRODUCTSBYREGION.sk_test_results.hf_daily",
+    "mkdir -p /var/lib/mysql -pv && ssh -p 22 host && cp -p a b",
+    "mysql -u root -p shop",
+    "mysql -P 3306 --port=3306 --protocol=tcp shop; mkdir -pv out",
+    "mysql shop < a.sql\nmkdir -pv out",
+    "mysqldump shop | ssh -p2222 host cat",
+    "find /var/lib/mysql -name mysql -print",
+    "psql -h mysql -p5432",
+    "ssh mongo -p 2222",
+    "docker run --name mysql -p3306:3306 mysql",
+    "docker run -d mongo -p 27017:27017",
+    "mongo -u me -p --authenticationDatabase admin",
+    "sshpass -f /run/secrets/ssh ssh -p 22 host",
+    "redis-cli -p 6379 --askpass",
+    "openssl req -key a.pem -passin file:/run/secrets/key",
+    "keytool -list -storepass:env STORE",
+    "sqlplus / as sysdba @scripts/load.sql > logs/load",
+    "sqlplus failed on input/output",
+    "expdp parfile=exports/a.par",
+    "usage: tool --user <user> <password> <host>",
+    "<password/><user>u</user><token></token><secret>true</secret>",
+    "<name>hadoop.security.credential.provider.path</name><value>jceks://file/a</value>",
+    "<name>db.password</name><value/><name>db.user</name><value>u</value>",
+    '<column name="password" type="string"/><column name="id">7</column>',
+    "struct<password:string,token: string>",
+    "root\n |-- password: string (nullable = true)",
+    "columns:\n  password: varchar(64)\n  token:\n    type: string\n  secret:\n  id: 7",
+    "class Login:\n    password: str\n    token: Optional[str] = None\n    secret: str | None",
+    "def connect(user: str, password: str, token: bytes): pass",
+    "if not password: return",
+    "Access denied for user 'u'@'h' (using password: YES)",
+    "Invalid token: expired",
+    "Password: the hash of what the user typed",
+    "password_file: /run/secrets/db\nsecret_name: db",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef: {name: db, key: password}",
+    "password = args.password\ntoken = fetch()\nself.secret = secret",
+    "SELECT * FROM a JOIN b ON\n  token = b2_token",
+    "INSERT INTO u (id, password) VALUES (?, ?); SELECT ('a', 'b')",
+    "https://api.example/countries?code=0123456789abcdef0123456789abcdef",
+    "https://api.example:8443/users/me@corp.example",
+    "http://files:9870/home/me@corp.example/a",
+    "hdfs://nn:9820/logs/app@worker:7077/a",
+    "sftp://files:22/home/me@corp",
+    "sftp://files.example:222/home/me@corp",
+    "postgres://db:5432/orchard.public.pears@v2",
+    "mysql://db:13306/orchard?user=me@corp",
+    "oracle://db:1522/orchard.pears@link",
     "token_symbol='ETH' primary_key=id max_tokens=5",
 ]
 
@@ -202,6 +323,12 @@ SECRET_NAMES = [
     "fs.azure.account.oauth2.client.secret.acct.dfs.core.windows.net",
     "fs.azure.sas.container.acct.blob.core.windows.net",
     "basic.auth.user.info",
+    "spark.openlineage.transport.urlParams.code",
+    "spark.openlineage.url.param.code",
+    "OPENLINEAGE__TRANSPORT__URL_PARAMS__CODE",
+    "spark.openlineage.transport.headers.x-functions-key",
+    "SSHPASS",
+    "REDISCLI_AUTH",
 ]
 
 HARMLESS_NAMES = [
@@ -209,6 +336,8 @@ HARMLESS_NAMES = [
     "primary_key",
     "partitionKey",
     "pass",
+    "code",
+    "spark.openlineage.transport.urlParams.country_code",
     "bypass",
     "tokenizer",
     "token_symbol",
@@ -228,7 +357,8 @@ HARMLESS_NAMES = [
 
 @pytest.mark.parametrize("text", TEXTS_WITH_SECRETS)
 def test_only_the_secret_leaves_a_text(text):
-    admitted = admit(holding(text.replace("§", SECRET)))
+    # No word in it, such as "secret", may be what draws attention to the text.
+    admitted = admit(holding(text.replace("§", "FAKE-0123456789-abc")))
     assert content_of(json.loads(admitted.body)) == text.replace("§", "REDACTED")
     assert admitted.redactions.total() == text.count("§")
     assert not admit(admitted.body).redactions
@@ -250,6 +380,24 @@ def test_only_the_secret_leaves_a_text(text):
         ("hdfs://nn:8020//a,mysql://u:§@db/x", "pass//word"),
         ("jdbc:bigquery://https://u:§@api.example", "pass//word"),
         ("jdbc:oracle:thin:scott/§@db:1521:orchard", "@ti@ger"),
+        ("https://user:§@api.example/x", "123/abc"),
+        ("https://user:§@api.example/x", "987654/abc"),
+        ("https://first.last:§@api.example/x", "0123/abc"),
+        ("https://user:§@api.example:8443/x", "4711/abc"),
+        ("mysql+pymysql://user:§@db/x", "4711/abc/def"),
+        ("postgres://u:§@db:5432/x", "p@ss/word"),
+        ("postgres://u:§@db/x", "abc://def"),
+        ("https://fn.example/api/lineage?code=§", "FAKE/" * 11 + "=="),
+        ("mysql -p§ shop", "it's;a&b|c),d"),
+        ("mysql -p'§' shop", "two words; mysql -p"),
+        ("sshpass -p § ssh host", "-dash"),
+        ("sqlplus scott/§@db", "p@ss/word"),
+        ("sqlplus 'scott/\"§\"@db'", "two words"),
+        ("<password>§</password>", "two words &amp; more"),
+        ("<password><![CDATA[§]]></password>", "a<b>\nc"),
+        ("user: u\npassword: §\nport: 1", "over the moon, a#b"),
+        ("db:\n  private_key: |\n    §\n  port: 1", "first\n\n    second"),
+        ("[client]\npassword = §\nuser = u", "letters"),
         ("PGPASSWORD=§ psql", "ab/cd=ef"),
         ("AccountKey=§", "abc/def=="),
         ("db.password=§", "my.words"),
@@ -308,7 +456,13 @@ def test_an_argument_or_a_variable_is_read_with_what_precedes_it():
         return [
             ["/usr/bin/curl", "-u", f"me:{secret}", "https://api.example"],
             ["curl", "-H", f"apikey: {secret}", "-H", "Accept: text/csv"],
-            ["docker", "run", "-u", "1000:1000"],
+            ["docker", "run", "-u", "1000:1000", "-p", "80"],
+            ["/usr/bin/mysql", "-P", 3306, f"-p{secret}", "shop"],
+            ["sshpass", "-p", secret, "ssh", "-p", "22"],
+            ["sqlplus", f"scott/{secret}@db"],
+            ["sh", "-c", f"beeline -p {secret}"],
+            {"args": ["-p", "6379", "-a", secret], "image": "redis", "command": ["redis-cli"]},
+            {"urlParams": {"code": secret, "team": "a"}, "error": {"code": "E42"}},
             {"AIRFLOW_CONN_API": f"http://login:{secret}", "AIRFLOW_CONN_DB": "mysql://db:3306"},
             {"name": "AIRFLOW_CONN_API", "value": f"http://login:{secret}"},
         ]
@@ -370,16 +524,21 @@ def test_a_join_stays_whatever_comes_before_it(opening):
         "/has_password=Y",
         "users/has_password=Y",
         "app.insert_into.prices_token=ETH",
+        "exports/mysql -prod.csv",
+        "mysql -prod",
+        "token: ETH",
     ],
 )
-def test_a_partition_in_a_name_stays(name):
+def test_a_name_that_only_looks_like_a_secret_stays(name):
     named = {"namespace": "s3://orchard", "name": name}
     lineage = facet(fields={"kg": {"inputFields": [{**named, "field": "kg"}]}})
     body = as_bytes(run_event(name, inputs=[{**named, "facets": {"columnLineage": lineage}}]))
     assert admit(body).body == body
 
 
-@pytest.mark.parametrize("name", ["password=§", "token=§;user=u", "sales?api_key=§"])
+@pytest.mark.parametrize(
+    "name", ["password=§", "token=§;user=u", "sales?api_key=§", "mysql -uroot -p§"]
+)
 def test_a_secret_in_a_name_still_goes(name):
     def event(secret):
         return run_event(inputs=[{"namespace": "db://h", "name": name.replace("§", secret)}])
@@ -521,6 +680,14 @@ def test_a_greedy_pattern_leaves_a_valid_event():
         "a/password=b" * 5_000,
         "token%3D" * 5_000,
         "aws://a:b" * 20_000,
+        "beeline sqlcmd -P a " * 20_000 + "\n",
+        "mysql '\"" * 20_000 + "\n",
+        "<password><![CDATA[<pwd>a</pwd>" * 20_000,
+        ' name="password"' * 20_000,
+        "token: |\n" * 20_000,
+        "a, token: the " * 20_000,
+        "(token) values (" * 20_000,
+        "mysql://a:1/" * 20_000,
     ],
     ids=lambda text: text[:12],
 )
@@ -566,6 +733,8 @@ def test_other_peoples_events_keep_their_identifiers_and_column_lineage(events):
 
 def test_harmless_mentions_do_not_cost_a_walk():
     content = [{"name": "token", "type": "string"}, {"key": "a", "value": "the token of a user"}]
+    content += ["jdbc:mysql://db/a -p", "SELECT zip FROM a -- Postal", {"db": "mysql", "o": "-p"}]
+    content += ["performance in Germany", "SELECT token, value FROM a"]
     assert not Redactor(Redact()).may_find(encode(holding(content)))
 
 
@@ -575,6 +744,7 @@ _PIECES = [
     *(
         "://",
         *("%3D", "%22", "%3A", "%40", "+", "curl", "-u", "-H", "x-", "aws"),
+        *("mysql", "-p", "<", ">", "</", ": ", "value", "name"),
         "--",
         "option(",
         "sig=",
@@ -598,7 +768,8 @@ _texts = st.one_of(
         st.sampled_from(_PIECES),
     ),
 )
-_names = st.sampled_from(["name", "key", "value", "options", "--token", *SECRET_NAMES]) | _texts
+_WORDS = ["name", "key", "value", "options", "--token", "mysql", "-pa", "command", "args"]
+_names = st.sampled_from(_WORDS) | st.sampled_from(SECRET_NAMES) | _texts
 _contents = st.recursive(
     _names | st.integers(0, 1),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_names, inner, max_size=3),
