@@ -45,14 +45,17 @@ class Redactor:
     def __init__(self, config: Redact) -> None:
         self._names = SecretNames(config.keys)
         self._text = SecretText(self._names, config.patterns)
-        self._hints = compile_re2(f"(?i){self._text.hint}|{_structure_hint(self._names.hint)}")
+        self._mention = compile_re2(f"(?i){self._text.mention}")
+        # As one pattern, these have more states than RE2 can cache, which makes it far slower.
+        hints = (*self._text.hints, _structure_hint(self._names.hint))
+        self._hints = [compile_re2(f"(?i){hint}") for hint in hints]
         self._has_patterns = bool(config.patterns)
         self._line_patterns = [compile_re2(_per_line(pattern)) for pattern in config.patterns]
 
     def may_find(self, canonical: bytes) -> bool:
         """False only if `redact` would change nothing. `canonical` comes from `codec.encode`,
         so no optional escape can hide a word."""
-        if self._hints.search(canonical):
+        if self._mention.search(canonical) and any(hint.search(canonical) for hint in self._hints):
             return True
         if not self._has_patterns:
             return False
@@ -166,7 +169,7 @@ class Redactor:
 
 
 def _program_in(members: dict[str, Any]) -> list[Any]:
-    program = next((members[key] for key in PROGRAM_KEYS if key in members), [])
+    program: Any = next((members[key] for key in PROGRAM_KEYS if key in members), [])
     return program if isinstance(program, list) else [program]
 
 

@@ -27,7 +27,7 @@ _NAMED_VALUES = (
     rf"\b(?:name|key)(?:{_QUOTE})?\s*[:=]\s*(?:{_QUOTE})?NAME(?:{_QUOTE})?[\s,]+(?:{_QUOTE})?value"
     rf"""(?:(?:{_QUOTE})?\s*[:=]\s*{_IN_QUOTES}|: +([^\s"'{{|>][^\s]*(?: +[^\s#]\S*)*))""",
     # A variable with a type, as in Python and Scala.
-    rf"\bNAME *: *(?:optional\[)?str(?:ing)?\]?(?: *\| *none)? *= *{_IN_QUOTES}",
+    rf"\bNAME *: *[\w.\[]*str(?:ing)?\]*(?: *\| *none)? *= *{_IN_QUOTES}",
 )
 _INSERT = r"""(?i)\(([\w\s,.`"\[\]]*NAME[\w\s,.`"\[\]]*)\)\s*values\s*\("""
 _ROW_TOKEN = r"""(?s)'(?:[^'\\]|\\.|'')*'?|"[^"]*"?|[(),;]"""
@@ -85,17 +85,21 @@ _STARTS_LINE = re.compile(rb"(?:\A|\n)([ \t]*(?:[-#] +)?)\Z")
 _STARTS_ITEM = re.compile(rb"""(?:[{,"']\s*|\\(?:n *)?)\Z""")
 _REST_OF_LINE = re.compile(rb"\S++(?:[ \t]++(?!#)\S++)*+")
 _ITEM = re.compile(rb"""[^\s,{}"'\\]{1,1024}+(?=\s{0,8}(?:[,}"']|\\[n"]|\n|\Z))""")
-_SCHEME = re.compile(rb"(?i:bearer|basic|token) +")
+_SCHEME = re.compile(rb"(?i:bearer|basic|token) +(?=\w)")
 _OPENS_BLOCK = re.compile(rb"[|>][+-]?\d?[ \t]*+\r?\n\s*+")
 _NO_VALUE = re.compile(
     rf"(?i)[{{\[#]|-\s|(?:yes|no|~)(?![^\s,)])|\S{{1,256}}:(?:\s|\Z)|(?:optional|union|list|dict)\["
     rf"|(?:{DATA_TYPES}|secretstr|any)"
     rf"(?:[,;)>]?[ \t]*(?:[\r\n]|\Z)|[,)]\s|[}}\"']| +[=|(#]| not )".encode()
 )
+_PASSWORD = re.compile(rb"(?i)passw|passphrase|_pass|pwd")
 _PROSE = re.compile(rb"(?i)(?:^| )(?:the|an?|of|for|to|is|in|with|your|used) ")
+_TYPE_OR_EXPRESSION = re.compile(
+    rb"""[A-Za-z_.]++(?:,?+ .*=|,\Z|\((?!\d).*[(),]\Z|\(\Z|\[.*\](?:,?\Z| =))|f["']"""
+)
 _PLAIN_WORD = re.compile(rb"[A-Za-z_.]+\Z|.*[()\[]")
 _CODE = re.compile(rb"[A-Za-z_]+,?\Z|[A-Za-z_]\w*\.[A-Za-z_][\w.]*,?\Z|.*[\s(\[]|.{0,3}\Z")
-_INI_SECTION = re.compile(rb"(?m)^[ \t]*+\[[\w .:-]{1,64}\]\r?$")
+_INI_SECTION = re.compile(rb"(?m)^\[[\w .:-]{1,64}\]\r?$")
 _LONGEST_INDENT = 128
 
 
@@ -111,7 +115,7 @@ class Settings:
         data = self._data
         if _NO_VALUE.match(data, start):
             return None
-        is_password = b"pass" in name.lower()
+        is_password = _PASSWORD.search(name) is not None
         is_below = b"\n" in data[name_start:start]
         indent = self._indent(name_start)
         if indent is None:
@@ -127,9 +131,11 @@ class Settings:
         if scheme := _SCHEME.match(data, start):
             start = scheme.end()
         value = _REST_OF_LINE.match(data, start)
-        if not value or (_PROSE.search(value[0]) and (self._is_one_line or not is_password)):
+        if not value or _TYPE_OR_EXPRESSION.match(value[0]):
             return None
-        return value.span()
+        # In a document, a password may be a phrase.
+        is_prose = _PROSE.search(value[0]) and (self._is_one_line or not is_password)
+        return None if is_prose else value.span()
 
     def after_equals(self, name_start: int, start: int) -> Span | None:
         if self._indent(name_start) is None or b"\n" in self._data[name_start:start]:

@@ -64,14 +64,18 @@ class SecretText:
         )
         self._encoded = compile_re2(rf"(?i){_ENCODED_CHARACTER}*(?:{encoded}){_ENCODED_CHARACTER}*")
         self._has_shape = compile_re2(f"(?i){rules.HINTS}|authorization")
-        self._gate = compile_re2(f"(?i){names.hint}|{rules.HINTS}|{encoded}|{commands.GATE}")
+        mention = f"{names.hint}|{rules.HINTS}|{encoded}"
+        self._gate = compile_re2(f"(?i){mention}|{commands.GATE}")
         space = rules.SPACE
-        self.hint = (
+        self.mention = f"{mention}|{commands.HINT}"
+        """An RE2 pattern found in the JSON of every string in which a built-in rule finds any."""
+        self.hints = (
             rf"{rules.HINTS}|{encoded}|-[\w.-]*{names.hint}[\w.-]*{space}"
             rf"""|{names.hint}[\w.-]*(?:{space}*(?:[=:('`$]|->|\\["\\])|{space}+[enrbu]['\\$]"""
-            rf"|{space}+password)|{commands.HINT}|{self._documents.hint}"
+            rf"|{space}+password)",
+            f"{commands.HINT}|{self._documents.hint}",
         )
-        """An RE2 pattern found in the JSON of every string in which a built-in rule finds any."""
+        """Narrower patterns, of which one is found in the JSON of every such string."""
 
     def redact(
         self,

@@ -35,6 +35,7 @@ _NUMBER_AND_PATH = re.compile(rb"(\d+)/(?![^?;,]*+[?;,&][^=:]*+[=:])")
 _HOST_AND_PORT = re.compile(rb"@(?:[a-zA-Z][\w.-]{0,256}|\d+\.\d+\.\d+\.\d+):\d{2,5}(?![\w:.-])")
 _HOST_AND_MORE = re.compile(rb"@[\w.-]+(?::\d|/)")
 _OF_FILES = re.compile(rf"(?i)\b(?!s?ftp)(?:{FILE_SCHEMES})://[^:]*:\Z".encode())
+_AFTER_KEY_ID = re.compile(rb"s3[an]?://[A-Z0-9]{16,}:\Z")
 _USUAL_PORTS = frozenset(
     b"21 22 80 81 389 443 445 446 636 873 990 1025 1433 3306 3307 5432 5433 5439 5671 5672 6379 "
     b"6432 8080 8123 8443 9000 9042 27017 50000".split()
@@ -81,9 +82,11 @@ def _has_port(data: bytes, before: bytes, start: int, end: int) -> bool:
     port = number[1]
     if port.startswith(b"0") or len(port) > 5 or int(port) > 65535:
         return False
-    if port in _USUAL_PORTS:
+    if _AFTER_KEY_ID.search(before):
+        return False
+    if port in _USUAL_PORTS or _OF_FILES.search(before):
         return True
-    if _HOST_AND_PORT.match(data, end) and not _OF_FILES.search(before):
+    if _HOST_AND_PORT.match(data, end):
         return False
     is_dotted = b"." in before.rpartition(b"/")[2]
     return is_dotted or (int(port) >= 1024 and not _BEFORE_DATABASE.search(before))
