@@ -85,9 +85,9 @@ _PROGRAMS = {program for option in _COMPILED for program in option.programs}
 _SUBCOMMANDS = {program.partition(b"+")[2] for program in _PROGRAMS if b"+" in program}
 _NAMES = "|".join(sorted({program.decode().partition("+")[0] for program in _PROGRAMS}))
 _SUFFIX = r"(?:\.(?:exe|sh|cmd|bat))?"
-# A path names a program only in a folder of programs: /var/lib/mysql is none.
-_FOLDER = r"(?:bin|binn|\.|\$\{?\w+\}?)[/\\]"
-_PROGRAM_WORD = re.compile(rf"""(?is)(?:.*(?:{_FOLDER}|["'`;|&(]))?([\w-]++){_SUFFIX}""".encode())
+_PROGRAM_WORD = re.compile(rf"""(?is)(?:.*[/\\"'`;|&(])?([\w-]++){_SUFFIX}""".encode())
+# Folders have these names too, so /var/lib/mysql is no program while /usr/bin/mysql is one.
+_FOLDER = re.compile(rb"(?<!bin)(?<!\.)/(?:mysql|mariadb|mongo|singlestore|zip|rar)\Z")
 # After these, a program's name is that of a host, a container or a file.
 _BEFORE_OTHER_NAME = frozenset(b"-h --host --name -name -iname ssh find mkdir".split())
 _SSHPASS_FLAGS_WITH_VALUE = frozenset(b"-p -P -f -d".split())
@@ -131,14 +131,15 @@ HINT = (
 class Commands:
     def __init__(self) -> None:
         self._program = compile_re2(
-            rf"""(?i)(?:^|[\s"'`;|&(=]|\\n|{_FOLDER})({_NAMES}){_SUFFIX}(?:\\?["'])?[\s,\\]"""
+            rf"""(?i)(?:^|[\s"'`;|&(=,]|\\n?)((?:[^\s"'`;|&(=,\\]*/)?(?:{_NAMES})){_SUFFIX}"""
+            r"""(?:\\?["'])?[\s,\\]"""
         )
 
     def passwords(self, data: bytes, depth: int = _DEEPEST_QUOTING) -> Iterator[Span]:
         position = 0
         while found := self._program.search(data, position):
             start, name_end = found.span(1)
-            before = data[max(start - 16, 0) : start].split()[-1:]
+            before = data[max(start - 16, 0) : start].rpartition(b"\n")[2].split()[-1:]
             spans = [(start, name_end)]
             position = found.end() - 1
             while len(spans) < _MOST_WORDS and (word := _NEXT_WORD.match(data, position)):
@@ -198,7 +199,7 @@ def _program(previous: bytes, word: bytes) -> bytes:
     else:
         found = _PROGRAM_WORD.fullmatch(word[-256:])
         name = found[1].lower() if found else b""
-    return name if name in _PROGRAMS else b""
+    return name if name in _PROGRAMS and not _FOLDER.search(word) else b""
 
 
 def _unquoted(data: bytes, start: int, end: int) -> Span:
