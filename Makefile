@@ -1,15 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS := constraints.txt
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+LOWEST := .tools/lowest
+INSTALL := $(BIN)/pip install --quiet --constraint $(CONSTRAINTS) --editable
 
-.PHONY: run test test-integration test-ecosystem lint bench pins
+.PHONY: run test test-lowest test-integration test-ecosystem lint bench pins
+.DELETE_ON_ERROR:
 
 run: $(VENV)/.run
 	$(BIN)/lineage-gateway serve --config config/gateway.yaml
 
 test: $(VENV)/.test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+test-lowest: $(LOWEST)/constraints.txt
+	$(MAKE) test VENV=$(LOWEST)/venv CONSTRAINTS=$<
 
 test-integration: $(VENV)/.test
 	$(BIN)/pytest tests/integration $(ARGS)
@@ -34,13 +40,17 @@ pins:
 	{ head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > $(VENV)/pins
 	mv $(VENV)/pins constraints.txt
 
+$(LOWEST)/constraints.txt: pyproject.toml constraints.txt tools/lowest-versions
+	mkdir -p $(@D)
+	$(PYTHON) tools/lowest-versions > $@
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.run: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
 	$(INSTALL) .
 	touch $@
 
-$(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.test: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
 	$(INSTALL) '.[datazone,google,kafka,test,lint]'
 	touch $@

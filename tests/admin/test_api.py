@@ -61,14 +61,14 @@ async def test_bad_requests_are_named_and_change_nothing(gateway, backend):
         ("/api/dead-letters/purge", {"taget": "other"}, 400, "taget"),
         ("/api/dead-letters/purge", {"ids": ["x"]}, 404, "x"),
         ("/api/dead-letters/purge", b"", 400, "truncated"),
-        ("/api/dead-letters/purge", b'{"reason": "\xff"}', 400, "UTF-8"),
+        ("/api/dead-letters/purge", b'{"reason": "\xff"}', 400, "utf-8"),
         ("/api/dead-letters/purge", None, 405, "no such route"),
         ("/api/dead-letters/search", {"limit": int(huge)}, 400, "limit"),
         ("/api/targets/other/pause", {}, 404, "other"),
         ("/api/targets/t/forget", {}, 409, "still in the config"),
         ("/console/..%2Fapp.py", None, 404, "no such route"),
     ):
-        assert words in (await call(running, path, body, status))["error"], path
+        assert words in (await call(running, path, body, status))["error"].lower(), path
     assert len((await call(running, "/api/dead-letters?target=t"))["dead_letters"]) == 1
 
     async with running.session.get(running.admin_url) as page:

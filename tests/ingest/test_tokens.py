@@ -91,7 +91,7 @@ async def test_a_bad_token_gets_401_with_the_cause(port, backend):
         (token(exp=float("inf")), "malformed"),
         (token(exp=[1]), "JWT"),
         (token(nbf=time.time() + 1000), "not valid yet"),
-        (token(iss="id"), "auth.jwt.issuer"),
+        (token(iss="other"), "auth.jwt.issuer"),
         (token(iss=None), "no iss claim"),
         (token(aud="other"), "auth.jwt.audience"),
         (token(aud=None), "no aud claim"),
@@ -107,6 +107,14 @@ async def test_a_bad_token_gets_401_with_the_cause(port, backend):
         found, answer = await p.post(run_event(), bearer)
         assert (found, cause in answer["error"]) == (401, True), (cause, answer)
     assert p.records == []
+
+
+@pytest.mark.parametrize("issuer", ["https://idp.example/realms/data", "https://idp.example", ""])
+async def test_a_part_of_the_issuer_is_another_issuer(port, backend, issuer):
+    ours = "https://idp.example/realms/data-prod"
+    p = await port(auth=(await backend(Provider)).auth(issuer=ours))
+    assert await status(p, token(iss=issuer)) == 401
+    assert await status(p, token(iss=ours)) == 200
 
 
 async def test_a_remembered_token_still_expires(port, backend, monkeypatch):
