@@ -98,7 +98,9 @@ _TYPE_OR_EXPRESSION = re.compile(
     rb"""[A-Za-z_.]++(?:,?+ .*=|,\Z|\((?!\d).*[(),]\Z|\(\Z|\[.*\](?:,?\Z| =))|f["']"""
 )
 _PLAIN_WORD = re.compile(rb"[A-Za-z_.]+\Z|.*[()\[]")
-_CODE = re.compile(rb"[A-Za-z_]+,?\Z|[A-Za-z_]\w*\.[A-Za-z_][\w.]*,?\Z|.*[\s(\[]|.{0,3}\Z")
+_CODE = re.compile(
+    rb"""(?:[:@]?[A-Za-z_]+|[A-Za-z_]\w*\.[A-Za-z_][\w.]*|.{0,3})[,;)"']*+\Z|[{`]|.*[\s(\[]"""
+)
 _INI_SECTION = re.compile(rb"(?m)^\[[\w .:-]{1,64}\]\r?$")
 _LONGEST_INDENT = 128
 

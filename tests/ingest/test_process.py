@@ -13,7 +13,7 @@ from openlineage.client import OpenLineageClient
 from openlineage.client.event_v2 import Job, Run, RunEvent, RunState
 from openlineage.client.uuid import generate_new_uuid
 
-from tests.ingest.helpers import SECRET, as_bytes, holding_raw, wide_event, without
+from tests.ingest.helpers import SECRET, as_bytes, holding, holding_raw, wide_event, without
 from tests.support.events import PRODUCER, run_event, sample
 from tests.support.waiting import until
 
@@ -96,14 +96,16 @@ async def test_secrets_reach_no_disk_log_or_target_and_odd_numbers_arrive_whole(
     archive = {"type": "file", "path": "events.jsonl", "orchestrator": "spark"}
     running = await gateway(targets={"a": sink.target(), "archive": archive})
     await running.accept(*sample("secret-in-sql"), *sample("jdbc-params"))
+    forms = ["mysql -p§", "<password>§</password>", "password: §", "mysql://u:123/§@db"]
+    await running.accept(holding([form.replace("§", SECRET) for form in forms]))
     assert (await running.post(run_event(eventTime=SECRET))).status == 400
     numbers = b"[1e999,0.1234567890123456789012345,123456789012345678901234567890]"
     await running.accept(holding_raw(numbers))
     await running.drained()
-    assert await running.metric("redactions_total") == 3
+    assert await running.metric("redactions_total") == 3 + len(forms)
     await running.stop()
 
-    assert len(sink.events) == 3
+    assert len(sink.events) == 4
     assert SECRET not in json.dumps(sink.events)
     assert numbers in (running.directory / "events.jsonl").read_bytes()
     for file in running.directory.rglob("*"):

@@ -277,6 +277,8 @@ HARMLESS_TEXTS = [
     "class Login:\n    password: str\n    token: Optional[str] = None\n    secret: str | None",
     "def connect(user: str, password: str, token: bytes): pass",
     "if not password: return",
+    'run("""select * from a join b on\n  a.account_key = b.id""")',
+    'run("""update a set\n  api_key = :api_key,\n  token = b.token;""")',
     "class Login:\n    token: Token = Field()\n    secret: Final[str]\n    password: Secret,",
     "headers = {\n    AUTHORIZATION: login.header(),\n}",
     "Access denied for user 'u'@'h' (using password: YES)",
