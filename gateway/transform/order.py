@@ -142,7 +142,8 @@ class EventOrder:
         """
         if self._holds:
             return 0, 1, 2
-        sides = sorted(empty_sides) if self._carries_datasets else ()
+        # An output that is named again may get its earlier column lineage, which names datasets.
+        sides = sorted({*empty_sides, 1}) if self._carries_datasets else ()
         return (*sides, 2) if self._carries_parent and not parts[2] else tuple(sides)
 
     def _named(self, own: list[Dataset], others: Iterable[Identifier]) -> frozenset[str]:
