@@ -58,6 +58,7 @@ class EventOrder:
         self._adapter = adapter
         self._cached = lru_cache(_CACHED_FOOTPRINTS)(self._judge)
         self._cached_large = lru_cache(8)(self._judge)
+        self._cached_parts = lru_cache(_CACHED_FOOTPRINTS)(self._parts)
 
     def relations(self, head: EventHead, target: str) -> Relations | Skip:
         if head.targets is not None and target not in head.targets:
@@ -93,9 +94,14 @@ class EventOrder:
             return None
         if not footprints:
             return NO_PARTS
-        parts = zip(*(self._relate(decode(each)).parts for each in footprints), strict=True)
+        is_small = max(map(len, footprints)) <= _LARGEST_CACHED
+        parts_of, version = self._cached_parts if is_small else self._parts, self._claims.version
+        parts = zip(*(parts_of(each, version) for each in footprints), strict=True)
         inputs, outputs, parents = (NO_NAMES.union(*each) for each in parts)
         return inputs, outputs, parents
+
+    def _parts(self, footprint: bytes, version: int) -> Parts:
+        return self._relate(decode(footprint)).parts
 
     def _judge(
         self, footprint: bytes, key_name: str, event_type: str | None, version: int
