@@ -102,7 +102,10 @@ class Attempter:
     ) -> Prepared | Outcome:
         position, at = entry.position, entry.accepted_at
         arguments = self.pipeline, packed, entry.key_name, position, state, at, others
-        if entry.size + len(state or b"") > LARGE_EVENT_BYTES:
+        if (
+            entry.size + sum(len(each or b"") for each in (state, *others.values()))
+            > LARGE_EVENT_BYTES
+        ):
             prepared = await self._worker.run(_prepare_packed, *arguments)
             if isinstance(prepared, Prepared):
                 prepared.bodies[:] = await asyncio.to_thread(list, map(unpack, prepared.bodies))

@@ -59,7 +59,7 @@ def skip_if_late(
     """Raise `Skip` if the event has become a repeat of its run's end, and adds nothing to it."""
     has_new_lineage = _note_lineage(event, position, state)
     was, now = type_of(received), type_of(event)
-    if was == now:
+    if was == now and event["eventTime"] == received["eventTime"]:
         return
     # An end that was overruled has the run's last facets, and an OTHER is sent for its facets.
     if not (has_new_lineage or was in ENDS or (was == "OTHER" and _has_facets(received))):

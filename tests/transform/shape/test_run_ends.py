@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.standins.datahub import DataHub
 from tests.standins.marquez import Marquez
 from tests.standins.openmetadata import OpenMetadata
-from tests.support.events import recorded, run_event, sample
+from tests.support.events import number_of, recorded, run_event, sample
 from tests.targets.adapting import deliver, prepared, target_of
 from tests.transform.rewrite.support import Feed, column_lineage, dataset, names, reference
 from tests.transform.shape.runs import Run
@@ -56,7 +56,11 @@ def told(events):
     ],
 )
 def test_what_a_catalog_gets_after_a_runs_end(kind, sent, got):
-    assert told(Feed(type=kind, **CATALOGS[kind]).send_all(story(sent))) == got
+    feed = Feed(type=kind, **CATALOGS[kind])
+    arrived = feed.send_all(story(sent))
+    assert told(arrived) == got
+    changed = sum(not told([each]).endswith(f"@{number_of(each)}") for each in arrived)
+    assert feed.edits["late_event_sent_as_end"] == changed
 
 
 @pytest.mark.parametrize(
