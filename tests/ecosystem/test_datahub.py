@@ -15,7 +15,9 @@ from tests.ecosystem.delivering import (
 )
 from tests.standins.datahub import DataHub
 from tests.support.events import corpus, sample
+from tests.targets.datahub.test_job_lineage import GOOD, OUT, A, B
 from tests.targets.datahub.test_urns import ENDPOINT
+from tests.transform.shape.runs import Run
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -132,6 +134,24 @@ async def test_an_event_without_datasets_erases_lineage_unless_they_are_carried(
     last = proposals_of(converter.convert(hub.events[-1:]))
 
     assert len(dataset_edges(last)) == kept
+
+
+@pytest.mark.parametrize("known", [(), ([A, B], [OUT])], ids=["nothing", "no-columns"])
+async def test_a_run_that_fails_early_leaves_its_jobs_lineage_as_it_was(
+    converter, backend, gateway, known
+):
+    hub, run = await backend(DataHub), Run(number=10)
+    running = await gateway(targets={"hub": hub.target()})
+    await deliver(running, [*GOOD, run.event("START", *known), run.event("FAIL", *known)])
+
+    def lineage(answer):
+        proposals = answer["proposals"]
+        return facts(each for each in proposals if each["aspectName"] == "dataJobInputOutput")
+
+    _, completed, started, failed = map(lineage, converter.convert(hub.events))
+
+    assert len(completed) == 5
+    assert started == failed == completed
 
 
 def convertible_samples():

@@ -64,7 +64,8 @@ async def previewed(gateway, events):
     file = gateway.directory / "events.json"
     file.write_text(json.dumps(events))
     lines = await command(gateway, "preview", file, "--json")
-    return [json.loads(line)["body"] for line in lines.split("\n") if line]
+    shown = (json.loads(line) for line in lines.split("\n") if line)
+    return [each["body"] for each in shown if "body" in each]
 
 
 def held(marquez):
