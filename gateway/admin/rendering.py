@@ -66,7 +66,10 @@ async def render_stored(
 
     async def render_with(others: Mapping[str, bytes | None]) -> tuple[Rendering, Prepared | None]:
         arguments = pipeline, body, event.key_name, position, state, event.accepted_at, others
-        if len(body) + len(state or b"") >= LARGE_EVENT_BYTES:
+        if (
+            len(body) + sum(len(each or b"") for each in (state, *others.values()))
+            >= LARGE_EVENT_BYTES
+        ):
             return await runtime.worker.run(render, *arguments)
         return render(*arguments)
 

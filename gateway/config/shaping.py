@@ -185,6 +185,10 @@ class Shaping(Section):
         """Whether an event with an empty side would end a streaming job's edges for good."""
         return False
 
+    @property
+    def holds_events(self) -> bool:
+        return bool(self.holding_settings()) or self.holds_streaming_runs
+
     def replaces_job_lineage(self, event: Event) -> bool:
         """Whether the target forgets what the event's job had, so that it must be sent again."""
         return False

@@ -88,10 +88,13 @@ class Routing:
         self._follow_discovery()
         await asyncio.gather(_stop(gone), self.discovery.catch_up())
 
-    async def drain(self) -> None:
-        """Events that are held stay in the buffer: a shutdown is no reason to guess names."""
-        loops = self.loops.values()
-        while not all(loop.drained or loop.hold_reason for loop in loops):  # noqa: ASYNC110
+    async def drain(self, *, also_held: bool) -> None:
+        """No hold is lifted: a shutdown is no reason to guess names."""
+
+        def is_done(loop: TargetLoop) -> bool:
+            return loop.drained or bool(loop.hold_reason and not also_held)
+
+        while not all(map(is_done, self.loops.values())):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
 
     async def close(self) -> None:

@@ -97,11 +97,8 @@ async def _drain(gateway: Gateway, ingest: Listener, reloading: asyncio.Task[Non
         loop.hurry()
     await asyncio.gather(ingest.finish_requests(), gateway.kafka_receivers.finish())
     await ingest.close()
-    await gateway.routing.drain()
-    if _is_ephemeral(gateway.config):
-        # Held events have no next start to wait for, and their hold may yet end in time.
-        while not all(loop.drained for loop in gateway.routing.loops.values()):  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+    # In an ephemeral buffer, held events have no next start, and their hold may yet end in time.
+    await gateway.routing.drain(also_held=_is_ephemeral(gateway.config))
 
 
 def _is_ephemeral(config: Config) -> bool:

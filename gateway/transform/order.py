@@ -50,7 +50,7 @@ class EventOrder:
         self._claims = claims or Claims()
         self._by_job = target.order == "job"
         self._carries_datasets, self._carries_parent = target.carry_datasets, target.carry_parent
-        self._holds = bool(target.holding_settings()) or target.holds_streaming_runs
+        self._holds = target.holds_events
         self._follows_ends = target.drop_after_terminal
         self.carries = self._carries_datasets or self._carries_parent or self._holds
         self._filter = EventFilter(target.filter) if target.filter.model_fields_set else None

@@ -99,7 +99,7 @@ class Pipeline:
         self._target = target
         self.adapter = make_adapter(target, rewrite)
         metalake = rewrite.metalake if rewrite else None
-        holds = bool(target.holding_settings()) or target.holds_streaming_runs
+        holds = target.holds_events
         self._holder = Holder(target, metalake) if holds else None
         carries = target.carry_datasets or target.carry_parent
         self.stateful = bool(
