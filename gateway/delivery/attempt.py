@@ -3,11 +3,12 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.buffer.protocol import Entry, Outcome, Queue, Unavailable
 from gateway.events.codec import CACHED_BODIES, LARGEST_CACHED_BODY
@@ -30,6 +31,8 @@ class Attempt(Struct, frozen=True, gc=False):
     result: Outcome | Answer | None
     """An outcome if that settles the event, the answer if not, None if it was withdrawn."""
     edits: Counter[str] | None = None
+    state_if_dead: bytes | None = None
+    """For an unclear answer: the run state to store if the event is judged to be bad."""
 
 
 class SharedClaims(Protocol):
@@ -79,9 +82,29 @@ class Attempter:
             return Attempt(
                 Answer(Verdict.UNAVAILABLE, detail=f"no process for large events: {error}")
             )
+        result: Outcome | Answer | None
         if isinstance(prepared, Outcome):
-            return Attempt(prepared)
-        return Attempt(await self._send(entry, prepared), prepared.edits)
+            result, edits = prepared, None
+        else:
+            result, edits = await self._send(entry, prepared), prepared.edits
+        if isinstance(result, Outcome) and result.state == "dead":
+            result = replace(result, run_state=await self._state_if_dead(entry, packed, state))
+        elif isinstance(result, Answer) and result.verdict is Verdict.UNCLEAR:
+            return Attempt(result, edits, await self._state_if_dead(entry, packed, state))
+        return Attempt(result, edits)
+
+    async def _state_if_dead(
+        self, entry: Entry, packed: bytes, state: bytes | None
+    ) -> bytes | None:
+        if not (entry.run and self.pipeline.stateful):
+            return None
+        arguments = self.pipeline, packed, entry.position, state
+        # An event that is damaged, or kills the worker, tells nothing of its run.
+        with suppress(Exception):
+            if entry.size + len(state or b"") > LARGE_EVENT_BYTES:
+                return await self._worker.run(_packed_state_if_dead, *arguments)
+            return _packed_state_if_dead(*arguments)
+        return None
 
     async def _prepare_with_all_claims(
         self, entry: Entry, packed: bytes, state: bytes | None, others: _States
@@ -126,7 +149,6 @@ class Attempter:
                 return None
             answer = await self.sender.send(body, entry.job, entry.replay)
             if answer.verdict is Verdict.BAD_EVENT:
-                # Its run state is not kept: datasets carried from it could spoil later events.
                 return Outcome("dead", answer.reason, answer.detail, answer.status)
             if answer.verdict is not Verdict.DELIVERED:
                 return answer
@@ -141,6 +163,12 @@ def _prepare(
     except Exception as error:
         reason, detail = why_dead(error)
         return Outcome("dead", reason, detail[:_LONGEST_DETAIL])
+
+
+def _packed_state_if_dead(
+    pipeline: Pipeline, packed: bytes, position: int, state: bytes | None
+) -> bytes | None:
+    return pipeline.state_if_dead(unpack(packed), position, state)
 
 
 def _prepare_packed(*arguments: Any) -> Prepared | Outcome:

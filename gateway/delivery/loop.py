@@ -214,7 +214,7 @@ class TargetLoop:
             elif result.verdict is Verdict.UNAVAILABLE:
                 self._unavailable(entry, suspect, result)
             else:
-                await self._unclear(entry, suspect, result, started)
+                await self._unclear(entry, suspect, result, started, attempt.state_if_dead)
         except asyncio.CancelledError:
             self._give_back(entry, suspect)
             raise
@@ -283,14 +283,19 @@ class TargetLoop:
             self._watch(suspect)
 
     async def _unclear(
-        self, entry: Entry, suspect: Suspect | None, answer: Answer, started: float
+        self,
+        entry: Entry,
+        suspect: Suspect | None,
+        answer: Answer,
+        started: float,
+        state_if_dead: bytes | None,
     ) -> None:
         now = monotonic()
         if suspect is None and self.health.suspects >= MOST_SUSPECTS:
             self._streak.add(now, blind=False)
             self._queue.release(entry)
             return
-        suspect = suspect or Suspect(entry, answer, now)
+        suspect = suspect or Suspect(entry, answer, now, state_if_dead)
         self._streak.add(now, blind=self._poison.failed(suspect, answer, now))
         is_taken = False
         if suspect.is_alone and len(self._attempts) == 1 and not entry.withdrawn:

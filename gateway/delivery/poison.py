@@ -26,6 +26,7 @@ class Suspect:
     answer: Answer
     failing_since: float
     """An outage that is plainly one starts this anew."""
+    state_if_dead: bytes | None = None
     failed_at: float = -NEVER
     due: float = 0.0
     failures: int = 0
@@ -42,7 +43,7 @@ class Suspect:
 def poison(suspect: Suspect) -> Outcome:
     why = f"failed {suspect.failures} times while the target took other events"
     detail = ": ".join(filter(None, (why, suspect.answer.detail)))
-    return Outcome("dead", "poison", detail, suspect.answer.status)
+    return Outcome("dead", "poison", detail, suspect.answer.status, suspect.state_if_dead)
 
 
 def _counted(suspect: Suspect) -> int:

@@ -165,6 +165,14 @@ class Pipeline:
         needs_claims = bool(claims and claims.was_asked)
         return Prepared(bodies, skipped, detail, new_state, edits, needs_claims, others.changed())
 
+    def state_if_dead(self, body: bytes, position: int, run_state: bytes | None) -> bytes | None:
+        """Keep a dead letter's end or retry, but not its datasets, which could spoil others."""
+        if not self._target.drop_after_terminal:
+            return None
+        state = load_state(run_state)
+        as_its_run_stands(decode_cached(body), position, state)
+        return dump_state(state, run_state)
+
     def explain(self, body: bytes, accepted_at: float = inf) -> list[SentNaming]:
         """Tell what the target is sent for each of the event's own datasets, and why."""
         return self.sent.datasets(decode_cached(body), self.claims_at(accepted_at))

@@ -156,6 +156,32 @@ async def test_a_filter_that_stops_failures_lets_no_failed_run_complete(gateway,
     assert told(marquez.events) == "COMPLETE@5"
 
 
+@pytest.mark.parametrize("reason", ["rejected", "poison", "unfit"])
+@pytest.mark.parametrize(
+    ("sent", "got"),
+    [
+        ("START@1 FAIL@2 COMPLETE@3", "START@1 FAIL@2"),
+        ("FAIL@1 START@2 COMPLETE@3", "FAIL@1 COMPLETE@3"),
+    ],
+    ids=["a failure", "a retry"],
+)
+async def test_a_dead_letter_still_tells_how_its_run_stands(gateway, backend, reason, sent, got):
+    marquez, events = await backend(Marquez), story(sent)
+    events[1]["outputs"] = [dataset("s3://b", f"spoilt-{n}") for n in range(200)]
+    events[2]["outputs"] = []
+    status = 500 if reason == "poison" else 422
+    marquez.fault = lambda event: status if number_of(event) == 2 else None
+    retry = {"poison_attempts": 2, "poison_seconds": 0.1, "suspect_seconds": 2}
+    limit = {"max_event_bytes": 3000} if reason == "unfit" else {}
+    running = await gateway(targets={"marquez": marquez.target(retry=retry, **limit)})
+    await running.accept(*events)
+    await running.drained()
+    assert await running.metric("events_dead_total", reason=reason) == 1
+    # To tell a bad event from an outage, delivery sends the one before it again.
+    assert told({number_of(each): each for each in marquez.events}.values()) == got
+    assert marquez.events[-1]["outputs"] == events[0]["outputs"]
+
+
 _STEPS = st.tuples(
     st.sampled_from(["START", "RUNNING", "OTHER", "COMPLETE", "FAIL", "ABORT"]), st.integers(0, 9)
 )
