@@ -10,23 +10,23 @@ from tests.support.events import ROOT
 
 # Every other part may import these.
 BASE = {"events", "workers", "logs", "__init__"}
-BELOW_ADMIN = {"config", "outbound", "targets", "settings", "transform", "discovery", "buffer"}
+BELOW_ADMIN = {"config", "clients", "targets", "settings", "transform", "discovery", "buffer"}
 MAY_IMPORT = {
     **{part: set() for part in BASE},
     "config": set(),
-    "outbound": {"config"},
-    "targets": {"config", "outbound"},
-    "settings": {"config", "outbound", "targets.registry"},
+    "clients": {"config"},
+    "targets": {"config", "clients"},
+    "settings": {"config", "clients", "targets.registry"},
     "transform": {"config", "targets.base", "targets.reasons"},
-    "discovery": {"config", "outbound", "settings", "transform"},
-    "buffer": {"config", "outbound.kafka", "settings"},
-    "ingest": {"config", "outbound", "settings", "buffer"},
+    "discovery": {"config", "clients", "settings", "transform"},
+    "buffer": {"config", "clients.kafka", "settings"},
+    "ingest": {"config", "clients", "settings", "buffer"},
     "delivery": {"config", "transform", "buffer", "targets.base"},
     "datasets": {"config", "transform", "buffer"},
-    "history": {"buffer"},
-    "admin": BELOW_ADMIN | {"history", "datasets", "ingest", "delivery"},
+    "imports": {"buffer"},
+    "admin": BELOW_ADMIN | {"imports", "datasets", "ingest", "delivery"},
     "service": BELOW_ADMIN | {"datasets", "ingest", "delivery", "admin"},
-    "cli": BELOW_ADMIN | {"history", "datasets", "ingest", "delivery", "admin", "service"},
+    "cli": BELOW_ADMIN | {"imports", "datasets", "ingest", "delivery", "admin", "service"},
     "__main__": {"cli"},
 }
 IO_MODULES = {"aiohttp", "asyncio", "os", "pathlib", "socket", "sqlite3", "structlog", "time"}

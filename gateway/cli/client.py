@@ -30,7 +30,7 @@ from gateway.datasets.model import (
     Knowledge,
 )
 from gateway.discovery.summary import IndexSummary
-from gateway.history.messages import ImportReport
+from gateway.imports.messages import ImportReport
 
 _Answer = TypeVar("_Answer")
 

@@ -1,4 +1,4 @@
-"""The command's side of keeping a target's live state last; see admin/history_api.py."""
+"""The command's side of keeping a target's live state last; see admin/imports_api.py."""
 
 import asyncio
 from collections import Counter
@@ -13,7 +13,7 @@ from gateway.cli.errors import Failure
 from gateway.cli.settings import no_such_target
 from gateway.cli.text import one_line
 from gateway.cli.times import stamp
-from gateway.history.messages import ImportReport
+from gateway.imports.messages import ImportReport
 
 _WAIT_SECONDS = 0.25
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from gateway.clients.failures import NoAnswer
 from gateway.config.kafka_topics import KafkaReceiver
-from gateway.outbound.failures import NoAnswer
 from gateway.targets.base import Finding
 
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from yarl import URL
 
 from gateway.config.base import Misplaced, Section, Tls
-from gateway.config.outbound import BearerAuth, HttpUrl, ProxyUrl, uses_tls
+from gateway.config.clients import BearerAuth, HttpUrl, ProxyUrl, uses_tls
 from gateway.config.shaping import compile_regex
 from gateway.events.globs import glob_matcher
 

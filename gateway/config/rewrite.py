@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from gateway.config.base import Section
-from gateway.config.outbound import Remote
+from gateway.config.clients import Remote
 from gateway.events.paths import BARE_NAMESPACES, normal_uri
 
 _NAMING_THEIR_CATALOG = (

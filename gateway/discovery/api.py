@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from gateway.outbound.client import Client, Reply, TimedOut
+from gateway.clients.client import Client, Reply, TimedOut
 
 _HEADERS = {"Accept": "application/vnd.gravitino.v1+json"}
 _MAX_REPLY_BYTES = 32 * 1024 * 1024

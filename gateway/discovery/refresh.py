@@ -10,6 +10,7 @@ import structlog
 from msgspec import structs
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_exponential
 
+from gateway.clients.client import Client, NoAnswer
 from gateway.config.rewrite import Discover
 from gateway.discovery.api import CrawlFailed, MetalakeApi
 from gateway.discovery.crawl import CONNECTIONS, Crawl, only_wanted
@@ -17,7 +18,6 @@ from gateway.discovery.index_file import Index, IndexFile, summarize
 from gateway.discovery.rotation import Rotation
 from gateway.discovery.summary import IndexSummary
 from gateway.events.globs import glob_matcher
-from gateway.outbound.client import Client, NoAnswer
 
 _FIRST_RETRY_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS_IN_A_HOLD = 30.0

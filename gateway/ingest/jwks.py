@@ -10,9 +10,9 @@ import jwt
 import msgspec
 import structlog
 
+from gateway.clients.client import Client, NoAnswer
+from gateway.config.clients import Remote
 from gateway.config.ingest import Jwt
-from gateway.config.outbound import Remote
-from gateway.outbound.client import Client, NoAnswer
 
 # Leaves time to store the event and answer within the clients' 5 s.
 _FETCH_SECONDS = 2.5

@@ -1,8 +1,8 @@
 """Opens the files of every `tls` block, for `check`, for the start and for each reload."""
 
+from gateway.clients.tls import client_context
 from gateway.config.base import tls_blocks
 from gateway.ingest.tls import ListenerTls
-from gateway.outbound.tls import client_context
 from gateway.settings.document import ConfigError, dotted
 from gateway.settings.root import Config
 

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from gateway import __version__
 from gateway.admin.app import create_admin_app
-from gateway.admin.history_api import HistoryApi
+from gateway.admin.imports_api import ImportsApi
 from gateway.buffer.opening import open_buffer
 from gateway.config.sqlite import SqliteSettings
 from gateway.logs import set_up_logging
@@ -54,7 +54,7 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
 
         ingest = Listener(web.Application(), gateway.why_not_ready)
         admin_app = create_admin_app(gateway)
-        HistoryApi(gateway, gateway.buffer).add_to(admin_app)
+        ImportsApi(gateway, gateway.buffer).add_to(admin_app)
         admin = Listener(
             admin_app,
             lambda: gateway.why_not_ready() if ingest.has_started else "the gateway is starting",

@@ -10,8 +10,8 @@ import pytest
 from aiohttp import web
 
 from gateway.buffer.admin import EventQuery
+from tests.clients.servers import raw_server
 from tests.delivery.rig import jobs
-from tests.outbound.servers import raw_server
 from tests.support.events import number_of
 from tests.support.waiting import until
 

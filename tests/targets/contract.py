@@ -11,7 +11,7 @@ import msgspec
 import pytest
 from pydantic import TypeAdapter
 
-from gateway.outbound.failures import Stage
+from gateway.clients.failures import Stage
 from gateway.targets.base import Verdict
 from gateway.targets.registry import Target, make_adapter, open_sender, probe
 from tests.support.events import run_event

@@ -3,7 +3,7 @@ from aiohttp import web
 from pydantic import TypeAdapter
 
 from gateway.targets.registry import Target, make_adapter, probe
-from tests.outbound.servers import Authority, TokenServer, answering, resolve_nothing
+from tests.clients.servers import Authority, TokenServer, answering, resolve_nothing
 from tests.standins.datahub import DataHub
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez

@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from gateway.targets.base import Answer, Verdict
 from gateway.targets.registry import Target, make_adapter, open_sender
-from tests.outbound.servers import Authority, Guarded, TokenServer, answering, never_connecting
+from tests.clients.servers import Authority, Guarded, TokenServer, answering, never_connecting
 from tests.support.events import run_event
 from tests.support.waiting import until
 

@@ -1,8 +1,8 @@
 """The buffer's brokers, and its names there."""
 
 from gateway.buffer.protocol import CannotOpen
+from gateway.clients.kafka.brokers import Brokers
 from gateway.config.kafka import KafkaConnection, KafkaSettings
-from gateway.outbound.kafka.brokers import Brokers
 
 
 class KafkaAccess(Brokers):

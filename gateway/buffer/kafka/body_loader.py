@@ -11,7 +11,7 @@ from gateway.buffer.kafka.leased_partitions import LeasedPartitions
 from gateway.buffer.kafka.partition import Partition
 from gateway.buffer.kafka.records import Message
 from gateway.buffer.kafka.scanning import letter_copy
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
 
 _NEAR = 64
 """Offsets. For a record with no wanted one this near behind it, one batch is enough."""

@@ -8,7 +8,7 @@ from gateway.buffer.kafka.offset_ranges import NO_END
 from gateway.buffer.kafka.producer import Outgoing, Producer
 from gateway.buffer.kafka.state import WRITE_SECONDS
 from gateway.buffer.protocol import Unavailable
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
 
 # The format's number is in the key, so that replicas pass over the claims of a newer one.
 _KEY = b"claim-1/"

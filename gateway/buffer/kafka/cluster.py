@@ -13,8 +13,8 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponenti
 from gateway.buffer.kafka.access import KafkaAccess
 from gateway.buffer.kafka.checkpoint import Commit
 from gateway.buffer.kafka.records import Message, UnverifiedMessage
-from gateway.outbound.kafka import internals
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
+from gateway.clients.kafka import internals
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
 
 EARLIEST, LATEST = -2, -1
 _REQUEST_MILLISECONDS = 5000

@@ -12,7 +12,7 @@ from gateway.buffer.kafka.long_checkpoints import CheckpointShortener
 from gateway.buffer.kafka.run_state_store import RunStateStore
 from gateway.buffer.kafka.state import WRITE_SECONDS
 from gateway.buffer.protocol import Unavailable
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS, is_misconfiguration
+from gateway.clients.kafka.brokers import CLIENT_ERRORS, is_misconfiguration
 
 
 class Committer:

@@ -27,8 +27,8 @@ from gateway.buffer.kafka.records import NewerFormat
 from gateway.buffer.kafka.run_state_store import RunStateStore
 from gateway.buffer.kafka.state import StateTopic
 from gateway.buffer.kafka.target_view import TargetView
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
-from gateway.outbound.kafka.internals import stop_consumer
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
+from gateway.clients.kafka.internals import stop_consumer
 
 log = structlog.get_logger()
 

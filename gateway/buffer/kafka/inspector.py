@@ -28,9 +28,9 @@ from gateway.buffer.kafka.records import Letter, NewerFormat, Place
 from gateway.buffer.kafka.retained import KafkaRetained
 from gateway.buffer.kafka.state import StateTopic, TargetState
 from gateway.buffer.protocol import Unavailable
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
 from gateway.events.packing import unpack_or_empty
 from gateway.events.relations import EventHead
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
 
 _STATUS_SECONDS = 4
 _EVENT_ID = re.compile(r"([0-9]{1,4})-([0-9]{1,18})")

@@ -16,7 +16,7 @@ from gateway.buffer.kafka.producer import Producer
 from gateway.buffer.kafka.records import Letter, NewerFormat, Place, Rewind
 from gateway.buffer.kafka.state import WRITE_SECONDS, StateTopic
 from gateway.buffer.protocol import Outcome, Unavailable
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
 
 log = structlog.get_logger()
 

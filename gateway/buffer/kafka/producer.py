@@ -5,8 +5,8 @@ from typing import Any
 
 from gateway.buffer.kafka.access import KafkaAccess
 from gateway.buffer.protocol import Unavailable
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
-from gateway.outbound.kafka.producer import IdempotentProducer, NoProducer
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
+from gateway.clients.kafka.producer import IdempotentProducer, NoProducer
 
 Outgoing = tuple[str, int, bytes, bytes | None]
 """Topic, partition, key and value."""

@@ -20,8 +20,8 @@ from gateway.buffer.kafka.run_state_store import RunStateStore
 from gateway.buffer.kafka.state import StateTopic
 from gateway.buffer.kafka.target_view import TargetView
 from gateway.buffer.protocol import Entry, Outcome, Unavailable
+from gateway.clients.kafka.brokers import CLIENT_ERRORS
 from gateway.events.relations import Ordering
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from gateway.buffer.kafka.cluster import Cluster, check
 from gateway.buffer.protocol import CannotOpen
-from gateway.outbound.kafka.internals import CreateTopicsRequest, DescribeConfigsRequest
+from gateway.clients.kafka.internals import CreateTopicsRequest, DescribeConfigsRequest
 
 _TOPIC_RESOURCE = 2
 _CREATE_MILLISECONDS = 4000

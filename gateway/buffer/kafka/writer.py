@@ -18,7 +18,7 @@ from gateway.buffer.kafka.access import KafkaAccess
 from gateway.buffer.kafka.event_record import EventRecord, encode_event
 from gateway.buffer.kafka.producer import Outgoing, Producer
 from gateway.buffer.protocol import Receipt, Record, TooLarge, Unavailable
-from gateway.outbound.kafka.internals import murmur2
+from gateway.clients.kafka.internals import murmur2
 
 _MOST_DIGESTS = 100_000
 _FRAMING_BYTES = 256

@@ -9,14 +9,14 @@ from typing import Any
 import structlog
 from aiokafka import TopicPartition
 
+from gateway.clients.failures import NoAnswer
+from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers
+from gateway.clients.kafka.checks import check_reading, partitions_of
+from gateway.clients.kafka.internals import stop_consumer
 from gateway.config.kafka_topics import KafkaReceiver
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.membership import ANSWER_SECONDS, ReceiverMembership
 from gateway.ingest.kafka.status import ReceiverReport
-from gateway.outbound.failures import NoAnswer
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS, Brokers
-from gateway.outbound.kafka.checks import check_reading, partitions_of
-from gateway.outbound.kafka.internals import stop_consumer
 
 log = structlog.get_logger()
 

@@ -12,12 +12,12 @@ from time import monotonic
 
 from yarl import URL
 
-from gateway.config.outbound import read_proxy
-from gateway.outbound.failures import NoAnswer, Stage, Unreachable
-from gateway.outbound.renewal import Grant, RenewedCredentials
-from gateway.outbound.scrubbing import MASK, excerpt
-from gateway.outbound.tls import client_context
-from gateway.outbound.transport import Reply, Transport
+from gateway.clients.failures import NoAnswer, Stage, Unreachable
+from gateway.clients.renewal import Grant, RenewedCredentials
+from gateway.clients.scrubbing import MASK, excerpt
+from gateway.clients.tls import client_context
+from gateway.clients.transport import Reply, Transport
+from gateway.config.clients import read_proxy
 from gateway.targets.cloud.config import CloudTarget
 
 # A library's error may quote keys and tokens that it read itself, and that we never saw.

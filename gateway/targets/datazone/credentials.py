@@ -6,7 +6,7 @@ from typing import Any
 
 from yarl import URL
 
-from gateway.outbound.renewal import Grant
+from gateway.clients.renewal import Grant
 from gateway.targets.cloud.credentials import LibraryCredentials
 from gateway.targets.datazone.config import DataZoneTarget
 

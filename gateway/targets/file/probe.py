@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from gateway.outbound.failures import Stage
+from gateway.clients.failures import Stage
 from gateway.targets.base import Adapter, Finding
 from gateway.targets.file.config import FileTarget
 from gateway.targets.file.disk import NEARLY_FULL, room_in

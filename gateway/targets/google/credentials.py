@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
 
-from gateway.outbound.renewal import Grant, bearer_grant
+from gateway.clients.renewal import Grant, bearer_grant
 from gateway.targets.cloud.credentials import LibraryCredentials
 from gateway.targets.google.config import GoogleTarget, read_key
 

@@ -1,5 +1,5 @@
+from gateway.config.clients import Remote
 from gateway.config.kafka import KafkaSettings
-from gateway.config.outbound import Remote
 from gateway.config.target import BaseTarget
 
 

@@ -11,11 +11,11 @@ from collections.abc import Callable
 
 from yarl import URL
 
-from gateway.config.outbound import read_proxy
-from gateway.outbound.client import Reply
-from gateway.outbound.failures import Broken, NoAnswer, Stage
-from gateway.outbound.renewal import RenewedCredentials
-from gateway.outbound.tls import USE_HTTPS, complaint_about_tls
+from gateway.clients.client import Reply
+from gateway.clients.failures import Broken, NoAnswer, Stage
+from gateway.clients.renewal import RenewedCredentials
+from gateway.clients.tls import USE_HTTPS, complaint_about_tls
+from gateway.config.clients import read_proxy
 from gateway.targets.base import Finding, Verdict
 from gateway.targets.http.adapter import HttpAdapter
 from gateway.targets.http.config import HttpTarget

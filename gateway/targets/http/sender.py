@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from yarl import URL
 
+from gateway.clients.client import Client, Reply
+from gateway.clients.failures import Broken, TimedOut, Unreachable
+from gateway.clients.renewal import RenewedCredentials
+from gateway.clients.retry_after import retry_after
+from gateway.clients.tls import complaint_about_tls
 from gateway.events.model import REPLAY_HEADER
-from gateway.outbound.client import Client, Reply
-from gateway.outbound.failures import Broken, TimedOut, Unreachable
-from gateway.outbound.renewal import RenewedCredentials
-from gateway.outbound.retry_after import retry_after
-from gateway.outbound.tls import complaint_about_tls
 from gateway.targets.base import Answer, Verdict
 from gateway.targets.http.adapter import HttpAdapter
 from gateway.targets.http.config import HttpTarget

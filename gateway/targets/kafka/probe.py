@@ -1,6 +1,6 @@
-from gateway.outbound.failures import NoAnswer
-from gateway.outbound.kafka.brokers import Brokers
-from gateway.outbound.kafka.checks import check_writing, partitions_of
+from gateway.clients.failures import NoAnswer
+from gateway.clients.kafka.brokers import Brokers
+from gateway.clients.kafka.checks import check_writing, partitions_of
 from gateway.targets.base import Finding
 from gateway.targets.kafka.config import KafkaTarget
 

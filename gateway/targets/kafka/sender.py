@@ -4,11 +4,11 @@ import asyncio
 
 from aiokafka import errors
 
+from gateway.clients.failures import NoAnswer
+from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers
+from gateway.clients.kafka.checks import partitions_of
+from gateway.clients.kafka.producer import BATCH_BYTES, IdempotentProducer, NoProducer
 from gateway.events.model import REPLAY_HEADER
-from gateway.outbound.failures import NoAnswer
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS, Brokers
-from gateway.outbound.kafka.checks import partitions_of
-from gateway.outbound.kafka.producer import BATCH_BYTES, IdempotentProducer, NoProducer
 from gateway.targets.base import Answer, Verdict
 from gateway.targets.kafka.config import KafkaTarget
 from gateway.targets.kafka.keys import key_of

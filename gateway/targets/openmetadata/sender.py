@@ -7,9 +7,9 @@ import structlog
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from gateway.clients.client import Reply
 from gateway.events.codec import encode
 from gateway.events.memo import Memo
-from gateway.outbound.client import Reply
 from gateway.targets.base import NO_EDGES, Answer, Finding, Verdict
 from gateway.targets.conform.spec import EVENT_SCHEMA
 from gateway.targets.http.probe import probe_http

@@ -5,8 +5,8 @@ from aiokafka.admin import RecordsToDelete
 from aiokafka.structs import TopicPartition
 
 from gateway.buffer.kafka.writer import partition_of
-from tests.history.conftest import cli, events_file
-from tests.history.contract import HistoryContract, order_at, touching
+from tests.imports.conftest import cli, events_file
+from tests.imports.contract import HistoryContract, order_at, touching
 from tests.support.events import run_event
 
 __all__ = ["cli", "events_file"]

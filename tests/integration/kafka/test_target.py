@@ -56,7 +56,7 @@ async def test_it_writes_idempotently_and_waits_for_all_replicas(broker, monkeyp
         asked.append((options["acks"], options["enable_idempotence"]))
         return AIOKafkaProducer(**options)
 
-    monkeypatch.setattr("gateway.outbound.kafka.producer.AIOKafkaProducer", noting)
+    monkeypatch.setattr("gateway.clients.kafka.producer.AIOKafkaProducer", noting)
     target = Opened(await Topic(broker).create())
     try:
         assert (await target.send("first")).verdict is Verdict.DELIVERED

@@ -8,10 +8,10 @@ from urllib.parse import parse_qs
 import pytest
 from aiohttp import web
 
-from gateway.outbound import renewal
+from gateway.clients import renewal
 from gateway.targets.base import Verdict
-from tests.outbound.proxy import forward_proxy
-from tests.outbound.servers import Authority
+from tests.clients.proxy import forward_proxy
+from tests.clients.servers import Authority
 from tests.standins.datazone import KEY_ID, SECRET, DataZone
 from tests.support.backend import Backend
 from tests.support.events import run_event

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from gateway.outbound import renewal
+from gateway.clients import renewal
 from gateway.targets.base import Verdict
-from tests.outbound.proxy import forward_proxy
-from tests.outbound.servers import Authority
+from tests.clients.proxy import forward_proxy
+from tests.clients.servers import Authority
 from tests.standins.google import Google
 from tests.support.waiting import until
 

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from yarl import URL
 
-from gateway.outbound.failures import Broken, Unreachable
-from gateway.outbound.transport import Transport
-from tests.outbound.servers import OK, answering, raw_server, read_request
+from gateway.clients.failures import Broken, Unreachable
+from gateway.clients.transport import Transport
+from tests.clients.servers import OK, answering, raw_server, read_request
 
 REFUSED = b"HTTP/1.1 413 X\r\nContent-Length: 0\r\n\r\n"
 

@@ -8,9 +8,9 @@ import pytest
 import uvloop
 from yarl import URL
 
-from gateway.outbound.failures import Unreachable
-from gateway.outbound.transport import Transport
-from tests.outbound.servers import OK, answering
+from gateway.clients.failures import Unreachable
+from gateway.clients.transport import Transport
+from tests.clients.servers import OK, answering
 from tests.support.waiting import until
 
 SLOW_TARGETS = 50
@@ -70,7 +70,7 @@ async def test_retries_share_the_look_up_that_is_under_way(stuck):
 def test_a_look_up_does_not_keep_the_process_alive():
     program = """
 import asyncio, socket, threading
-from gateway.outbound.resolver import ThreadResolver
+from gateway.clients.resolver import ThreadResolver
 
 begun = threading.Event()
 socket.getaddrinfo = lambda *_: begun.set() or threading.Event().wait()

@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 
 from gateway.cli import marquez_history
-from tests.history.contract import incompressible, order_at
+from tests.imports.contract import incompressible, order_at
 from tests.standins.marquez import Marquez
 from tests.support.events import SPEC, facet, run_event
 from tests.support.interruptions import SEQUENCES, sequence

@@ -5,7 +5,13 @@ from collections.abc import Coroutine, Mapping
 from multidict import CIMultiDict
 from yarl import URL
 
-from gateway.config.outbound import (
+from gateway.clients.failures import NoAnswer, TimedOut, Unreachable
+from gateway.clients.oauth2 import Tokens
+from gateway.clients.renewal import Grant, RenewedCredentials
+from gateway.clients.scrubbing import excerpt
+from gateway.clients.tls import client_context
+from gateway.clients.transport import Reply, Transport
+from gateway.config.clients import (
     BasicAuth,
     BearerAuth,
     OAuth2Auth,
@@ -13,12 +19,6 @@ from gateway.config.outbound import (
     basic_credentials,
     read_proxy,
 )
-from gateway.outbound.failures import NoAnswer, TimedOut, Unreachable
-from gateway.outbound.oauth2 import Tokens
-from gateway.outbound.renewal import Grant, RenewedCredentials
-from gateway.outbound.scrubbing import excerpt
-from gateway.outbound.tls import client_context
-from gateway.outbound.transport import Reply, Transport
 
 __all__ = ["Client", "NoAnswer", "Reply", "TimedOut", "Unreachable"]
 

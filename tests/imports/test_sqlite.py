@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.history.contract import HistoryContract, incompressible, order_at, touching
+from tests.imports.contract import HistoryContract, incompressible, order_at, touching
 from tests.support.events import run_event
 from tests.support.waiting import until
 

@@ -11,7 +11,7 @@ from time import monotonic
 import structlog
 from yarl import URL
 
-from gateway.outbound.failures import NoAnswer, Stage, Unreachable
+from gateway.clients.failures import NoAnswer, Stage, Unreachable
 
 _RENEW_AFTER = 0.75
 """The part of a grant's life after which the next one is fetched."""

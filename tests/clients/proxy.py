@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from tests.outbound.servers import raw_server, read_request
+from tests.clients.servers import raw_server, read_request
 
 PASSWORD = "medlar/jelly @é#1"
 BASIC = b64encode(f"ada:{PASSWORD}".encode()).decode()

@@ -15,8 +15,8 @@ from gateway.buffer.admin import Conflict
 from gateway.buffer.protocol import EventSink, Record, TooLarge, Unavailable
 from gateway.buffer.retained import RetainedEvent, RetainedReader
 from gateway.events.relations import NO_PARTS, Ordering, Parts, Relations, united
-from gateway.history.overtaking import Overtaking
-from gateway.history.spool import EventSpool
+from gateway.imports.overtaking import Overtaking
+from gateway.imports.spool import EventSpool
 
 _COPY = "copy-of"
 """A copy's replay token is this, the original's id, and what makes the token unique."""

@@ -3,8 +3,8 @@
 import ssl
 from typing import NoReturn
 
+from gateway.clients.transport import Reply
 from gateway.config.base import Tls
-from gateway.outbound.transport import Reply
 
 USE_HTTPS = "the server expects TLS on this port; use an https:// url"
 # What nginx, Go, Apache httpd and Tomcat put on their error pages.

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from gateway.buffer.admin import Conflict
 from gateway.events.relations import JobOrder
-from gateway.history.live_state import LiveState
-from gateway.history.spool import EventSpool
+from gateway.imports.live_state import LiveState
+from gateway.imports.spool import EventSpool
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import consume, record
 

@@ -11,9 +11,9 @@ import weakref
 import pytest
 from yarl import URL
 
-from gateway.outbound.failures import Broken, TimedOut, Unreachable
-from gateway.outbound.transport import Transport
-from tests.outbound.servers import (
+from gateway.clients.failures import Broken, TimedOut, Unreachable
+from gateway.clients.transport import Transport
+from tests.clients.servers import (
     OK,
     answering,
     never_connecting,

@@ -1,7 +1,7 @@
 import pytest
 
-from gateway.config.outbound import Remote
-from gateway.outbound.client import Client
+from gateway.clients.client import Client
+from gateway.config.clients import Remote
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from gateway.outbound import renewal
-from gateway.outbound.client import Unreachable
-from tests.outbound.servers import Authority, Guarded, TokenServer
+from gateway.clients import renewal
+from gateway.clients.client import Unreachable
+from tests.clients.servers import Authority, Guarded, TokenServer
 from tests.support.waiting import until
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from aiokafka import errors
 
-from gateway.outbound.failures import NoAnswer, Stage
-from gateway.outbound.kafka import internals
-from gateway.outbound.kafka.brokers import (
+from gateway.clients.failures import NoAnswer, Stage
+from gateway.clients.kafka import internals
+from gateway.clients.kafka.brokers import (
     CLIENT_ERRORS,
     Brokers,
     is_misconfiguration,

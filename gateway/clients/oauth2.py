@@ -8,12 +8,12 @@ from urllib.parse import quote_plus, urlencode
 import msgspec
 from yarl import URL
 
-from gateway.config.outbound import OAuth2Auth, Remote, basic_credentials, read_proxy
-from gateway.outbound.failures import NoAnswer, Stage, Unreachable
-from gateway.outbound.renewal import Grant, RenewedCredentials, bearer_grant
-from gateway.outbound.scrubbing import excerpt
-from gateway.outbound.tls import client_context
-from gateway.outbound.transport import Reply, Transport
+from gateway.clients.failures import NoAnswer, Stage, Unreachable
+from gateway.clients.renewal import Grant, RenewedCredentials, bearer_grant
+from gateway.clients.scrubbing import excerpt
+from gateway.clients.tls import client_context
+from gateway.clients.transport import Reply, Transport
+from gateway.config.clients import OAuth2Auth, Remote, basic_credentials, read_proxy
 
 _MAX_ANSWER_BYTES = 256 * 1024
 _TOKEN = re.compile(r"[!-~]+")

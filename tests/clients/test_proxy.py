@@ -6,12 +6,12 @@ import pytest
 import trustme
 from pydantic import ValidationError
 
+from gateway.clients.client import Unreachable
+from gateway.config.clients import Remote
 from gateway.config.ingest import Jwt
-from gateway.config.outbound import Remote
 from gateway.ingest.jwks import KeySet
-from gateway.outbound.client import Unreachable
-from tests.outbound.proxy import BASIC, PASSWORD, forward_proxy
-from tests.outbound.servers import Authority, TokenServer, answering, resolve_nothing
+from tests.clients.proxy import BASIC, PASSWORD, forward_proxy
+from tests.clients.servers import Authority, TokenServer, answering, resolve_nothing
 from tests.support.events import run_event
 from tests.support.ports import free_port
 from tests.support.waiting import until

@@ -16,9 +16,9 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from gateway import __version__
-from gateway.config.outbound import Proxy
-from gateway.outbound.failures import Stage, Unreachable, causes, explain, proxy_refusal
-from gateway.outbound.resolver import ThreadResolver
+from gateway.clients.failures import Stage, Unreachable, causes, explain, proxy_refusal
+from gateway.clients.resolver import ThreadResolver
+from gateway.config.clients import Proxy
 
 _BASE_HEADERS = {"User-Agent": f"lineage-gateway/{__version__}", "Accept-Encoding": "identity"}
 _IDLE_SECONDS = 15

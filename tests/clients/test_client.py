@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives import serialization
 
-from gateway.outbound.client import TimedOut, Unreachable
-from tests.outbound.servers import Authority
+from gateway.clients.client import TimedOut, Unreachable
+from tests.clients.servers import Authority
 
 TOKEN = 'eyJ/bramley+"russet"&pippin=='
 

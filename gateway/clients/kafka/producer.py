@@ -10,8 +10,8 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer, errors
 
-from gateway.outbound.kafka.brokers import CLIENT_ERRORS, Brokers
-from gateway.outbound.kafka.internals import stop_producer
+from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers
+from gateway.clients.kafka.internals import stop_producer
 
 BATCH_BYTES = 256 * 1024
 _START_SECONDS = 10

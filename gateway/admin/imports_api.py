@@ -21,9 +21,9 @@ from gateway.admin.runtime import Runtime
 from gateway.buffer.admin import Conflict, NotFound
 from gateway.buffer.protocol import EventSink, Unavailable
 from gateway.discovery.manager import storage_of
-from gateway.history.live_state import LiveState
-from gateway.history.messages import ImportReport
-from gateway.history.spool import EventSpool
+from gateway.imports.live_state import LiveState
+from gateway.imports.messages import ImportReport
+from gateway.imports.spool import EventSpool
 
 _REPORT_SECONDS = 0.25
 _LAST_BATCH_SECONDS = 1
@@ -42,7 +42,7 @@ class _Import:
     was_cut_off: bool = False
 
 
-class HistoryApi:
+class ImportsApi:
     def __init__(self, runtime: Runtime, sink: EventSink) -> None:
         self._runtime = runtime
         self._sink = sink

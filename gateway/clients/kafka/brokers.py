@@ -8,9 +8,9 @@ from weakref import WeakSet
 
 from aiokafka import AIOKafkaConsumer, errors
 
+from gateway.clients.kafka import internals
+from gateway.clients.tls import client_context
 from gateway.config.kafka import KafkaConnection
-from gateway.outbound.kafka import internals
-from gateway.outbound.tls import client_context
 
 CLIENT_ERRORS = (errors.KafkaError, OSError)
 """What a call to the brokers may raise; timeouts and TLS errors are among the OSErrors."""
