@@ -18,11 +18,11 @@ from benchmarks.processes import peak_mb, wait_for
 from benchmarks.report import table
 from gateway.buffer.opening import open_buffer
 from gateway.buffer.protocol import Record
+from gateway.config.root import Config
 from gateway.events.codec import decode
 from gateway.events.footprint import footprint_of
 from gateway.events.model import summarize
 from gateway.events.packing import pack
-from gateway.settings.root import Config
 
 _LIVE_EVENTS = 2000
 _RATE = 400

@@ -12,9 +12,9 @@ from benchmarks import events, load, subjects
 from benchmarks.bench import Bench
 from benchmarks.processes import resident_mb
 from benchmarks.report import ratios, table
+from gateway.config.root import Config
 from gateway.events.packing import pack, unpack
 from gateway.ingest.cleaning import EventCleaner
-from gateway.settings.root import Config
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 

@@ -4,7 +4,7 @@ import time
 
 from benchmarks.bench import Bench
 from benchmarks.report import ratios, spread, table
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.transform.rewrite.known import Known, KnownCatalog
 from gateway.transform.rewrite.rewriter import Rewriter
 

@@ -10,19 +10,20 @@ from tests.support.events import ROOT
 
 # Every other part may import these.
 BASE = {"events", "workers", "logs", "__init__"}
-BELOW_ADMIN = {"config", "clients", "targets", "settings", "transform", "discovery", "buffer"}
+SECTIONS = "config.sections"
+BELOW_ADMIN = {"config", "clients", "targets", "transform", "discovery", "locations", "buffer"}
 MAY_IMPORT = {
     **{part: set() for part in BASE},
-    "config": set(),
-    "clients": {"config"},
-    "targets": {"config", "clients"},
-    "settings": {"config", "clients", "targets.registry"},
-    "transform": {"config", "targets.base", "targets.reasons"},
-    "discovery": {"config", "clients", "settings", "transform"},
-    "buffer": {"config", "clients.kafka", "settings"},
-    "ingest": {"config", "clients", "settings", "buffer"},
-    "delivery": {"config", "transform", "buffer", "targets.base"},
-    "datasets": {"config", "transform", "buffer"},
+    "clients": {SECTIONS},
+    "targets": {SECTIONS, "clients"},
+    "config": {"clients", "targets.registry"},
+    "transform": {SECTIONS, "targets.base", "targets.reasons"},
+    "discovery": {"config", "clients", "transform"},
+    "locations": {"config", "transform", "buffer.protocol"},
+    "buffer": {"config", "clients.kafka"},
+    "ingest": {"config", "clients", "buffer"},
+    "delivery": {SECTIONS, "transform", "buffer", "targets.base"},
+    "datasets": {SECTIONS, "transform", "buffer"},
     "imports": {"buffer"},
     "admin": BELOW_ADMIN | {"imports", "datasets", "ingest", "delivery"},
     "service": BELOW_ADMIN | {"datasets", "ingest", "delivery", "admin"},
@@ -55,6 +56,12 @@ def test_a_part_imports_only_from_below(part):
     allowed = {part, "__version__", *MAY_IMPORT[part], *(BASE if part not in BASE else ())}
     ours = [each for each in imports_of(part) if each[1].startswith("gateway.")]
     assert not [each for each in ours if not is_within(each[1], allowed)]
+
+
+def test_the_sections_import_nothing_of_the_loader():
+    ours = [each for each in imports_of("config/sections") if each[1].startswith("gateway.")]
+    assert ours
+    assert not [each for each in ours if not is_within(each[1], [SECTIONS, *BASE])]
 
 
 def test_transform_does_no_io():

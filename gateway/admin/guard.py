@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from gateway.admin.replies import refuse
 from gateway.admin.runtime import Runtime
-from gateway.config.ingest import is_loopback
+from gateway.config.sections.ingest import is_loopback
 
 _OPEN_PATHS = frozenset({"/metrics", "/healthz", "/readyz"})
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")

@@ -6,11 +6,11 @@ from prometheus_client import CollectorRegistry
 
 from gateway.admin.waiting import with_waits
 from gateway.buffer.admin import BufferAdmin, StoredEvent
+from gateway.config.root import Config
 from gateway.delivery.health import Health
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
-from gateway.settings.root import Config
 from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
 

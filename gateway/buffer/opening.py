@@ -6,7 +6,7 @@ from gateway.buffer.admin import Inspector
 from gateway.buffer.protocol import Buffer, CannotOpen
 from gateway.buffer.sqlite.buffer import open_sqlite
 from gateway.buffer.sqlite.inspector import open_sqlite_inspector
-from gateway.settings.root import Config
+from gateway.config.root import Config
 
 
 async def open_buffer(config: Config) -> Buffer:

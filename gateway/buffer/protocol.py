@@ -6,10 +6,10 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from gateway.buffer.admin import BufferAdmin
+from gateway.config.root import Config
 from gateway.events.claim_store import ClaimStore
 from gateway.events.model import Summary
 from gateway.events.relations import Ordering
-from gateway.settings.root import Config
 
 
 class CannotOpen(Exception):

@@ -21,7 +21,7 @@ from gateway.cli.text import one_line
 
 if TYPE_CHECKING:
     from gateway.cli.stopped import StoppedBuffer
-    from gateway.settings.root import Config
+    from gateway.config.root import Config
 
 _Result = TypeVar("_Result")
 
@@ -182,8 +182,8 @@ async def _stopped(
 
 
 def _config_for(directory: Path) -> "Config":
-    from gateway.config.sqlite import SqliteSettings
-    from gateway.settings.root import Config
+    from gateway.config.root import Config
+    from gateway.config.sections.sqlite import SqliteSettings
 
     return Config(buffer=SqliteSettings(path=directory))
 
@@ -192,7 +192,7 @@ def _token_in(path: Path | None) -> str | None:
     """--url is the way in while the config file is broken, so that must not stop the command."""
     if path is None:
         return None
-    from gateway.settings.loading import ConfigError, load_admin
+    from gateway.config.loading import ConfigError, load_admin
 
     try:
         token = load_admin(path).token

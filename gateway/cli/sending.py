@@ -22,7 +22,7 @@ from gateway.cli.text import counted, one_line
 from gateway.events.model import REPLAY_HEADER, TARGETS_HEADER
 
 if TYPE_CHECKING:
-    from gateway.settings.root import Config
+    from gateway.config.root import Config
 
 destination_options = options.combined(
     click.option(

@@ -10,17 +10,17 @@ from gateway.cli.text import one_line
 
 # Imported late: with --url and --token a command needs no config, and pydantic is slow to load.
 if TYPE_CHECKING:
+    from gateway.config.loading import Loaded
+    from gateway.config.root import Config
     from gateway.discovery.learning import Learner
     from gateway.discovery.manager import Rewrites
-    from gateway.settings.loading import Loaded
-    from gateway.settings.root import Config
     from gateway.transform.pipeline import Pipeline
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 def load_config(path: Path | None, advice: str = "") -> "Loaded":
-    from gateway.settings.loading import ConfigError, load
+    from gateway.config.loading import ConfigError, load
 
     try:
         return load(path)

@@ -18,6 +18,7 @@ from gateway.cli import output
 from gateway.cli.errors import Failure
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import one_line
+from gateway.config.root import Config
 from gateway.datasets.changes import outcomes_in_use
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.knowledge import knowledge_in
@@ -31,7 +32,6 @@ from gateway.datasets.model import (
 from gateway.discovery.manager import Rewrites
 from gateway.discovery.summary import IndexSummary
 from gateway.events.relations import Ordering
-from gateway.settings.root import Config
 from gateway.transform.pipeline import Pipeline
 
 

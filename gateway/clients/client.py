@@ -11,7 +11,7 @@ from gateway.clients.renewal import Grant, RenewedCredentials
 from gateway.clients.scrubbing import excerpt
 from gateway.clients.tls import client_context
 from gateway.clients.transport import Reply, Transport
-from gateway.config.clients import (
+from gateway.config.sections.clients import (
     BasicAuth,
     BearerAuth,
     OAuth2Auth,

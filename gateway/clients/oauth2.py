@@ -13,7 +13,7 @@ from gateway.clients.renewal import Grant, RenewedCredentials, bearer_grant
 from gateway.clients.scrubbing import excerpt
 from gateway.clients.tls import client_context
 from gateway.clients.transport import Reply, Transport
-from gateway.config.clients import OAuth2Auth, Remote, basic_credentials, read_proxy
+from gateway.config.sections.clients import OAuth2Auth, Remote, basic_credentials, read_proxy
 
 _MAX_ANSWER_BYTES = 256 * 1024
 _TOKEN = re.compile(r"[!-~]+")

@@ -4,7 +4,7 @@ import ssl
 from typing import NoReturn
 
 from gateway.clients.transport import Reply
-from gateway.config.base import Tls
+from gateway.config.sections.base import Tls
 
 USE_HTTPS = "the server expects TLS on this port; use an https:// url"
 # What nginx, Go, Apache httpd and Tomcat put on their error pages.

@@ -18,7 +18,7 @@ from yarl import URL
 from gateway import __version__
 from gateway.clients.failures import Stage, Unreachable, causes, explain, proxy_refusal
 from gateway.clients.resolver import ThreadResolver
-from gateway.config.clients import Proxy
+from gateway.config.sections.clients import Proxy
 
 _BASE_HEADERS = {"User-Agent": f"lineage-gateway/{__version__}", "Accept-Encoding": "identity"}
 _IDLE_SECONDS = 15

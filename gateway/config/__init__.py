@@ -1,1 +1,1 @@
-"""The models of the config's sections. `settings` joins them and reads the file."""
+"""The whole config, and how it is read from the file and the environment."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from yarl import URL
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.datasets.model import Knowledge
 from gateway.transform.pipeline import Pipeline
 

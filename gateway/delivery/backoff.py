@@ -2,7 +2,7 @@
 
 import random
 
-from gateway.config.delivery import Retry
+from gateway.config.sections.delivery import Retry
 
 NEVER = float("inf")
 _HURRIED_SECONDS = 0.25

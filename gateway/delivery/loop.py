@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from gateway.buffer.protocol import Entry, Outcome, Queue
-from gateway.config.delivery import Delivering
+from gateway.config.sections.delivery import Delivering
 from gateway.delivery.attempt import Attempt, Attempter
 from gateway.delivery.backoff import NEVER, Backoff, FailureStreak
 from gateway.delivery.breaker import Breaker

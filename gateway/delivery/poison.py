@@ -8,7 +8,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from gateway.buffer.protocol import Entry, Outcome
-from gateway.config.delivery import Retry
+from gateway.config.sections.delivery import Retry
 from gateway.delivery.backoff import NEVER, Backoff
 from gateway.targets.base import Answer
 

@@ -7,10 +7,10 @@ import msgspec
 import structlog
 from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
+from gateway.config.root import Config
 from gateway.discovery.learned_file import LearnedFile
 from gateway.discovery.manager import storage_of
 from gateway.events.claim_store import ClaimsLost, ClaimStore
-from gateway.settings.root import Config
 from gateway.transform.rewrite.learned import Claim
 from gateway.transform.rewrite.learned_history import ClaimKeeper
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from gateway.config.base import tls_blocks
-from gateway.config.rewrite import Discover, Rewrite
+from gateway.config.root import Config
+from gateway.config.sections.base import tls_blocks
+from gateway.config.sections.rewrite import Discover, Rewrite
 from gateway.discovery.index_file import Index
 from gateway.discovery.refresh import Discovery
 from gateway.discovery.summary import IndexSummary
-from gateway.settings.root import Config
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
 from gateway.transform.rewrite.rewriter import Rewriter
 

@@ -11,7 +11,7 @@ from msgspec import structs
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_exponential
 
 from gateway.clients.client import Client, NoAnswer
-from gateway.config.rewrite import Discover
+from gateway.config.sections.rewrite import Discover
 from gateway.discovery.api import CrawlFailed, MetalakeApi
 from gateway.discovery.crawl import CONNECTIONS, Crawl, only_wanted
 from gateway.discovery.index_file import Index, IndexFile, summarize

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import hdrs
 
-from gateway.config.ingest import ANONYMOUS, Auth
+from gateway.config.sections.ingest import ANONYMOUS, Auth
 from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Reason, Refusal
 

@@ -7,7 +7,7 @@ from collections import deque
 from aiohttp import HttpVersion11, hdrs, web
 from aiohttp.http import HttpProcessingError
 
-from gateway.config.ingest import Server
+from gateway.config.sections.ingest import Server
 from gateway.ingest.in_flight import Reservation
 from gateway.ingest.inflating import declared_size, inflate
 from gateway.ingest.large import LargeBodies

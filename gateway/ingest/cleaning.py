@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from gateway.config.ingest import MAX_EVENT_DATASETS, Ingest, Redact
+from gateway.config.sections.ingest import MAX_EVENT_DATASETS, Ingest, Redact
 from gateway.events.codec import encode
 from gateway.events.footprint import footprint_of
 from gateway.events.model import SIDES, Event, Summary, summarize

@@ -5,11 +5,11 @@ from collections.abc import Container
 
 from aiohttp import hdrs, web
 
+from gateway.config.root import TARGET_NAME
 from gateway.events.model import REPLAY_HEADER, TARGETS_HEADER
 from gateway.ingest.principal import Principal
 from gateway.ingest.records import RequestInfo
 from gateway.ingest.refusal import Reason, Refusal
-from gateway.settings.root import TARGET_NAME
 
 BATCH_PATH = "/api/v1/lineage/batch"
 

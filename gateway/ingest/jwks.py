@@ -11,8 +11,8 @@ import msgspec
 import structlog
 
 from gateway.clients.client import Client, NoAnswer
-from gateway.config.clients import Remote
-from gateway.config.ingest import Jwt
+from gateway.config.sections.clients import Remote
+from gateway.config.sections.ingest import Jwt
 
 # Leaves time to store the event and answer within the clients' 5 s.
 _FETCH_SECONDS = 2.5

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from gateway.config.ingest import ApiKey
+from gateway.config.sections.ingest import ApiKey
 from gateway.ingest.refusal import Reason, Refusal
 
 

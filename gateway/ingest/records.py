@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec import Struct
 
 from gateway.buffer.protocol import Record
-from gateway.config.ingest import Ingest, Redact, Server
+from gateway.config.sections.ingest import Ingest, Redact, Server
 from gateway.events.codec import encode
 from gateway.events.packing import pack
 from gateway.ingest.batches import split_batch

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import chain
 from typing import Any
 
-from gateway.config.ingest import EVENT_FIELDS, Redact, compile_re2
+from gateway.config.sections.ingest import EVENT_FIELDS, Redact, compile_re2
 from gateway.events.model import Event
 from gateway.ingest.reasons import Redaction
 from gateway.ingest.secret_commands import PROGRAM_KEYS, passwords_among

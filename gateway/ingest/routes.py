@@ -9,7 +9,8 @@ from aiohttp import hdrs, web
 from prometheus_client import CollectorRegistry
 
 from gateway.buffer.protocol import EventSink, Full, Receipt, Record, TooLarge, Unavailable
-from gateway.config.ingest import Auth, require_auth_off_loopback
+from gateway.config.root import Config
+from gateway.config.sections.ingest import Auth, require_auth_off_loopback
 from gateway.ingest.answers import answer, batch_answer, refusal_answer
 from gateway.ingest.auth import Authenticator
 from gateway.ingest.bodies import ingest_body
@@ -23,7 +24,6 @@ from gateway.ingest.rate_limits import RateLimits
 from gateway.ingest.reasons import Repair
 from gateway.ingest.records import IngestResult, IngestSettings, RecordMaker, RequestInfo
 from gateway.ingest.refusal import Reason, Refusal, RefusalNote
-from gateway.settings.root import Config
 
 EVENT_PATHS = ("/api/v1/lineage", "/api/lineage", "/openapi/openlineage/api/v1/lineage", "/")
 

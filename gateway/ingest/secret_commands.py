@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gateway.config.ingest import compile_re2
+from gateway.config.sections.ingest import compile_re2
 from gateway.ingest.secret_rules import SPACE
 from gateway.ingest.secret_sql import Span
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gateway.config.ingest import compile_re2
+from gateway.config.sections.ingest import compile_re2
 from gateway.ingest.secret_lookalikes import DATA_TYPES
 from gateway.ingest.secret_names import SecretNames
 from gateway.ingest.secret_rules import SPACE

@@ -1,6 +1,6 @@
 """Tells where in a text SQL is a query, in which `a.token=b.token` compares columns."""
 
-from gateway.config.ingest import compile_re2
+from gateway.config.sections.ingest import compile_re2
 
 Span = tuple[int, int]
 

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote_to_bytes
 
-from gateway.config.ingest import compile_re2
+from gateway.config.sections.ingest import compile_re2
 from gateway.ingest import secret_commands as commands
 from gateway.ingest import secret_rules as rules
 from gateway.ingest.reasons import Redaction

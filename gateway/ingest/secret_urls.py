@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gateway.config.ingest import compile_re2
+from gateway.config.sections.ingest import compile_re2
 from gateway.ingest import secret_rules as rules
 from gateway.ingest.secret_lookalikes import FILE_SCHEMES
 from gateway.ingest.secret_sql import Span

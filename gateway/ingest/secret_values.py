@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from typing import Any
 
-from gateway.config.ingest import compile_re2
+from gateway.config.sections.ingest import compile_re2
 from gateway.ingest.reasons import Redaction
 from gateway.ingest.secret_documents import Settings
 from gateway.ingest.secret_lookalikes import is_comparison, is_partition

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Callable
 from typing import NoReturn
 
-from gateway.config.base import Tls
+from gateway.config.sections.base import Tls
 
 
 class ListenerTls:

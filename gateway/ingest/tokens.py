@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jwt
 
-from gateway.config.ingest import JWT, Jwt
+from gateway.config.sections.ingest import JWT, Jwt
 from gateway.ingest.jwks import KeySet, KeysUnknown, PublicKey
 from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Reason, Refusal

@@ -1,10 +1,10 @@
 """Opens the files of every `tls` block, for `check`, for the start and for each reload."""
 
 from gateway.clients.tls import client_context
-from gateway.config.base import tls_blocks
+from gateway.config.document import ConfigError, dotted
+from gateway.config.root import Config
+from gateway.config.sections.base import tls_blocks
 from gateway.ingest.tls import ListenerTls
-from gateway.settings.document import ConfigError, dotted
-from gateway.settings.root import Config
 
 
 def check_certificates(config: Config) -> None:

@@ -8,6 +8,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from gateway.buffer.admin import BufferAdmin, BufferStatus
 from gateway.buffer.protocol import Buffer, Unavailable
+from gateway.config.loading import ConfigError, Loaded
+from gateway.config.root import Config
 from gateway.delivery.health import Health
 from gateway.discovery.learning import Learner, stored_learner
 from gateway.discovery.summary import IndexSummary
@@ -21,8 +23,6 @@ from gateway.service.gauges import Gauges
 from gateway.service.learning import LearningAppender
 from gateway.service.reloading import Reloader
 from gateway.service.routing import Plan, Routing
-from gateway.settings.loading import ConfigError, Loaded
-from gateway.settings.root import Config
 from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 
 from gateway.buffer.protocol import Buffer, Receipt, Record, Unavailable
+from gateway.config.root import Config
 from gateway.discovery.learning import Learner
-from gateway.settings.root import Config
 from gateway.transform.rewrite.learned import Scope, scope_of
 from gateway.transform.rewrite.learned_history import ClaimChange
 from gateway.transform.rewrite.learned_statements import (

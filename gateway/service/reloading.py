@@ -10,11 +10,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from pydantic import ValidationError
 
 from gateway.buffer.protocol import CannotOpen, Unavailable
-from gateway.config.base import Section
+from gateway.config.document import fingerprint
+from gateway.config.loading import ConfigError, Loaded, load
+from gateway.config.root import Config
+from gateway.config.sections.base import Section
 from gateway.service.certificates import check_certificates
-from gateway.settings.document import fingerprint
-from gateway.settings.loading import ConfigError, Loaded, load
-from gateway.settings.root import Config
 
 log = structlog.get_logger()
 

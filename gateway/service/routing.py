@@ -8,15 +8,15 @@ from prometheus_client import CollectorRegistry
 
 from gateway.buffer.admin import Conflict, DeadLetterQuery, NotFound
 from gateway.buffer.protocol import Buffer, Unavailable
-from gateway.config.base import tls_blocks
+from gateway.config.loading import ConfigError
+from gateway.config.root import Config
+from gateway.config.sections.base import tls_blocks
 from gateway.delivery.attempt import Attempter
 from gateway.delivery.loop import TargetLoop
 from gateway.delivery.metrics import DeliveryMetrics
 from gateway.delivery.report import Report
 from gateway.discovery.learning import Learner
 from gateway.discovery.manager import DiscoveryManager, Rewrites, plan_rewrites
-from gateway.settings.loading import ConfigError
-from gateway.settings.root import Config
 from gateway.targets.base import Sender
 from gateway.targets.registry import make_adapter, open_sender
 from gateway.transform.pipeline import Pipeline

@@ -15,14 +15,14 @@ from gateway import __version__
 from gateway.admin.app import create_admin_app
 from gateway.admin.imports_api import ImportsApi
 from gateway.buffer.opening import open_buffer
-from gateway.config.sqlite import SqliteSettings
+from gateway.config.loading import Loaded, load
+from gateway.config.root import Config
+from gateway.config.sections.sqlite import SqliteSettings
 from gateway.logs import set_up_logging
 from gateway.service.certificates import check_certificates
 from gateway.service.gateway import Gateway
 from gateway.service.leftovers import log_kept, log_lost
 from gateway.service.listener import Listener
-from gateway.settings.loading import Loaded, load
-from gateway.settings.root import Config
 
 log = structlog.get_logger()
 

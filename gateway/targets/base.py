@@ -8,8 +8,8 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from msgspec import Struct
 
-from gateway.config.rewrite import Rewrite
-from gateway.config.target import BaseTarget
+from gateway.config.sections.rewrite import Rewrite
+from gateway.config.sections.target import BaseTarget
 from gateway.events.identifiers import Identifier
 from gateway.events.model import Dataset, Event
 from gateway.events.sent_name import SentName

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from gateway.config.target import BaseTarget
+from gateway.config.sections.target import BaseTarget
 
 
 class CatalogTarget(BaseTarget):

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from gateway.config.target import BaseTarget
+from gateway.config.sections.target import BaseTarget
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.model import Dataset, Event, datasets
 from gateway.events.sent_name import SentName

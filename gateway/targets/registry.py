@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from gateway.config.rewrite import Rewrite
-from gateway.config.target import BaseTarget
+from gateway.config.sections.rewrite import Rewrite
+from gateway.config.sections.target import BaseTarget
 from gateway.targets.base import Adapter, Finding, Sender, TargetType
 
 _FOLDERS = (

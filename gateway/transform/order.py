@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gateway.config.target import BaseTarget
+from gateway.config.sections.target import BaseTarget
 from gateway.events.codec import decode
 from gateway.events.facets import facets_of, map_datasets, with_facet
 from gateway.events.footprint import as_references, footprint_of

@@ -15,8 +15,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.config.rewrite import Rewrite
-from gateway.config.target import BaseTarget
+from gateway.config.sections.rewrite import Rewrite
+from gateway.config.sections.target import BaseTarget
 from gateway.events.codec import LARGEST_CACHED_BODY, decode_cached, encode
 from gateway.events.model import Event, kind_of
 from gateway.events.verdicts import Skip

@@ -7,7 +7,7 @@ from itertools import count
 
 from msgspec.structs import astuple, replace
 
-from gateway.config.target import BaseTarget
+from gateway.config.sections.target import BaseTarget
 from gateway.events.datasets import rename_datasets
 from gateway.events.facets import with_datasets
 from gateway.events.globs import glob_matcher

@@ -8,7 +8,7 @@ from aiohttp.test_utils import make_mocked_request
 from pydantic import ValidationError
 
 from gateway.admin.guard import guard
-from gateway.settings.root import Config
+from gateway.config.root import Config
 from tests.support.waiting import until
 
 TOKEN, KEY = "quince-and-medlar", "pear-tree-0123456789"

@@ -6,11 +6,11 @@ import json
 from collections import defaultdict
 
 from gateway.buffer.protocol import Outcome, Record
+from gateway.config.root import Config
 from gateway.events.footprint import footprint_of
 from gateway.events.model import summarize
 from gateway.events.packing import pack, unpack
 from gateway.events.relations import run_key
-from gateway.settings.root import Config
 from tests.support.events import number_of, run_event
 from tests.support.waiting import until
 

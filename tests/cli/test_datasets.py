@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from gateway.settings.loading import load
+from gateway.config.loading import load
 from tests.support.events import ROOT, facet, run_event
 from tests.support.waiting import until
 

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry
 
 from gateway.admin.app import create_admin_app
 from gateway.buffer.protocol import Unavailable
-from gateway.settings.root import Config
+from gateway.config.root import Config
 from tests.support.events import number_of, run_event
 from tests.support.ports import free_port
 

@@ -57,7 +57,7 @@ def test_a_misspelt_command_is_answered_with_the_nearest():
 
 
 def test_a_bug_is_a_message_and_not_a_traceback(monkeypatch):
-    monkeypatch.setattr("gateway.settings.schema.json_schema", lambda: {}["oops"])
+    monkeypatch.setattr("gateway.config.schema.json_schema", lambda: {}["oops"])
     result = CliRunner().invoke(commands, ["config", "schema"], catch_exceptions=False)
     assert result.exit_code == 1
     assert result.stderr.startswith("Error: unexpected KeyError at cli/test_process.py:")

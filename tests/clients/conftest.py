@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.clients.client import Client
-from gateway.config.clients import Remote
+from gateway.config.sections.clients import Remote
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import trustme
 from pydantic import ValidationError
 
 from gateway.clients.client import Unreachable
-from gateway.config.clients import Remote
-from gateway.config.ingest import Jwt
+from gateway.config.sections.clients import Remote
+from gateway.config.sections.ingest import Jwt
 from gateway.ingest.jwks import KeySet
 from tests.clients.proxy import BASIC, PASSWORD, forward_proxy
 from tests.clients.servers import Authority, TokenServer, answering, resolve_nothing

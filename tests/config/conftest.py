@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.settings.loading import ConfigError, load
+from gateway.config.loading import ConfigError, load
 
 
 @pytest.fixture

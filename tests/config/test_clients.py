@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from gateway.config.clients import Remote
+from gateway.config.sections.clients import Remote
 
 OAUTH2 = {
     "type": "oauth2",

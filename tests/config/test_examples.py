@@ -8,8 +8,8 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from gateway.settings.loading import load
-from gateway.settings.schema import json_schema
+from gateway.config.loading import load
+from gateway.config.schema import json_schema
 from tests.support.events import ROOT
 
 CONFIGS = ROOT / "config"

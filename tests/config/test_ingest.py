@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 
-from gateway.config.ingest import (
+from gateway.config.sections.ingest import (
     ApiKey,
     Auth,
     Ingest,

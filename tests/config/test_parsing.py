@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.settings.loading import ConfigError, load
+from gateway.config.loading import ConfigError, load
 
 CONFIG = """\
 server:

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 
 TABLE = {"prefix": "s3://b/t", "table": "c.s.t"}
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.settings.loading import load
+from gateway.config.loading import load
 
 FILE = "{type: file, path: a}"
 KAFKA = "buffer: {type: kafka, bootstrap_servers: ['k:9092'], partitions: 1}\n"

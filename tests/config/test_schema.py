@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from gateway.settings.schema import json_schema
+from gateway.config.schema import json_schema
 
 SCHEMA = json_schema()
 

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from gateway.config.shaping import Facets, Filter, RenameRule, Shaping
+from gateway.config.sections.shaping import Facets, Filter, RenameRule, Shaping
 
 
 def renaming(pattern, replacement):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from gateway.config.ingest import Server
-from gateway.settings.loading import load
-from gateway.settings.root import Config
+from gateway.config.loading import load
+from gateway.config.root import Config
+from gateway.config.sections.ingest import Server
 
 HUB = """
 targets:

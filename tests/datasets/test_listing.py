@@ -4,12 +4,12 @@ import pytest
 
 from gateway.buffer.footprints import EventGroup, FootprintTally
 from gateway.cli.settings import pipelines_of
+from gateway.config.root import Config
 from gateway.datasets import listing
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.model import DatasetQuery
 from gateway.events.footprint import footprint_of
 from gateway.events.sent_name import SentName
-from gateway.settings.root import Config
 from gateway.targets.plain import PlainAdapter
 from tests.support.events import facet, run_event
 

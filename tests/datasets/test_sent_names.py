@@ -6,14 +6,14 @@ from contextlib import suppress
 import pytest
 from pydantic import TypeAdapter
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.root import Config
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.codec import decode
 from gateway.events.footprint import footprint_of
 from gateway.events.identifiers import datasets_by_side
 from gateway.events.verdicts import Unfit
 from gateway.ingest.cleaning import EventCleaner
 from gateway.ingest.refusal import Refusal
-from gateway.settings.root import Config
 from gateway.targets.registry import Target, make_adapter
 from gateway.transform.pipeline import Pipeline
 from tests.support.events import SAMPLES, corpus, facet, run_event, sample

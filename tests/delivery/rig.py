@@ -2,8 +2,8 @@ from prometheus_client import CollectorRegistry
 
 from gateway.buffer.admin import DeadLetterQuery
 from gateway.buffer.opening import open_buffer
+from gateway.config.root import Config
 from gateway.service.routing import Routing
-from gateway.settings.root import Config
 from gateway.workers import Worker
 from tests.buffer.support import backlog_becomes, record
 

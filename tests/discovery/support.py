@@ -1,6 +1,6 @@
 import json
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.discovery.refresh import Discovery
 from tests.support.events import ROOT, facet, run_event
 from tests.support.waiting import until

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from gateway.buffer.protocol import Receipt
+from gateway.config.root import Config
 from gateway.discovery.learned_file import NewerLearnedFile
 from gateway.discovery.learning import Learner, stored_learner
 from gateway.events.packing import unpack
@@ -18,7 +19,6 @@ from gateway.events.relations import EventHead
 from gateway.ingest.principal import Principal
 from gateway.ingest.records import IngestSettings, RecordMaker, RequestInfo
 from gateway.service.learning import LearningAppender
-from gateway.settings.root import Config
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known

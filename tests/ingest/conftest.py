@@ -5,10 +5,10 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from gateway.buffer.protocol import Receipt
+from gateway.config.root import Config
 from gateway.events.codec import decode
 from gateway.events.packing import unpack
 from gateway.ingest.routes import Receiver
-from gateway.settings.root import Config
 from tests.ingest.helpers import as_bytes
 
 

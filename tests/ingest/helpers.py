@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 from hypothesis import strategies as st
 
-from gateway.config.ingest import Ingest, Redact
+from gateway.config.sections.ingest import Ingest, Redact
 from gateway.ingest.cleaning import EventCleaner
 from gateway.ingest.refusal import Refusal
 from tests.support.events import facet, run_event

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.config.ingest import Redact
+from gateway.config.sections.ingest import Redact
 from gateway.events.codec import decode, encode
 from gateway.ingest.redact import Redactor
 from tests.ingest.helpers import SECRET, admit, as_bytes, content_of, holding, holding_raw, stored

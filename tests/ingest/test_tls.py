@@ -6,7 +6,7 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from gateway.config.base import Tls
+from gateway.config.sections.base import Tls
 from gateway.ingest.tls import ListenerTls
 from tests.support.events import run_event
 from tests.support.waiting import until

@@ -10,9 +10,9 @@ import trustme
 import uvloop
 from aiohttp import web
 
+from gateway.config.loading import load
 from gateway.service import connections, run
 from gateway.service.listener import Listener
-from gateway.settings.loading import load
 from tests.ingest.helpers import status_of
 from tests.support.gateway import Gateway
 from tests.support.waiting import until

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
+from gateway.config.loading import ConfigError
+from gateway.config.root import Config
 from gateway.service.reloading import _keep_fixed_settings
-from gateway.settings.loading import ConfigError
-from gateway.settings.root import Config
 from tests.support.events import run_event
 from tests.support.load import Load, assert_in_order
 from tests.support.ports import free_port

@@ -5,8 +5,8 @@ from collections import Counter
 
 from pydantic import TypeAdapter
 
-from gateway.config.ingest import Ingest, Redact
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.ingest import Ingest, Redact
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.relations import run_key
 from gateway.ingest.cleaning import EventCleaner
 from gateway.targets.base import Verdict

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from gateway.settings.loading import ConfigError, load
+from gateway.config.loading import ConfigError, load
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.config.ingest import Ingest, Redact
+from gateway.config.sections.ingest import Ingest, Redact
 from gateway.ingest.cleaning import EventCleaner
 from gateway.targets.base import Verdict
 from gateway.targets.registry import make_adapter

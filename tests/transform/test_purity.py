@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from gateway.config.ingest import Ingest, Redact
+from gateway.config.sections.ingest import Ingest, Redact
 from gateway.events.codec import LARGEST_CACHED_BODY, decode_cached, encode
 from gateway.events.verdicts import Unfit
 from gateway.ingest.cleaning import EventCleaner

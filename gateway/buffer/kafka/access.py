@@ -2,7 +2,7 @@
 
 from gateway.buffer.protocol import CannotOpen
 from gateway.clients.kafka.brokers import Brokers
-from gateway.config.kafka import KafkaConnection, KafkaSettings
+from gateway.config.sections.kafka import KafkaConnection, KafkaSettings
 
 
 class KafkaAccess(Brokers):

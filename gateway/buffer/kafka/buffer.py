@@ -21,8 +21,8 @@ from gateway.buffer.kafka.target_membership import TargetMembership
 from gateway.buffer.kafka.writer import Writer
 from gateway.buffer.protocol import Buffer, CannotOpen, Queue, Receipt, Record, Unavailable
 from gateway.clients.kafka.brokers import CLIENT_ERRORS, is_misconfiguration, is_unreachable
-from gateway.config.kafka import KafkaSettings, order_warning
-from gateway.settings.root import Config
+from gateway.config.root import Config
+from gateway.config.sections.kafka import KafkaSettings, order_warning
 
 log = structlog.get_logger()
 

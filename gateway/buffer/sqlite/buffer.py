@@ -17,7 +17,7 @@ from gateway.buffer.sqlite.queue import SqliteQueue
 from gateway.buffer.sqlite.space import Space
 from gateway.buffer.sqlite.store import Store
 from gateway.buffer.sqlite.thread import DatabaseThread
-from gateway.settings.root import Config
+from gateway.config.root import Config
 
 _Request = tuple[Sequence[Record], asyncio.Future[list[Receipt]]]
 

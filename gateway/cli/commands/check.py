@@ -18,11 +18,11 @@ from gateway.cli.receiver_summary import ReceiverSummary, summarize_receiver
 from gateway.cli.running import asynchronous
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import counted, size
+from gateway.config.loading import ConfigError
+from gateway.config.root import Config
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import order_warning
 from gateway.service.certificates import check_certificates
-from gateway.settings.loading import ConfigError
-from gateway.settings.root import Config
 from gateway.targets.base import Finding
 from gateway.targets.registry import probe
 from gateway.transform.pipeline import Pipeline

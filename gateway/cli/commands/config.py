@@ -27,6 +27,6 @@ def schema(config_path: Path | None, as_json: bool) -> None:
     and, as the first line of the config:
       # yaml-language-server: $schema=gateway.schema.json
     """
-    from gateway.settings.schema import json_schema
+    from gateway.config.schema import json_schema
 
     click.echo(json.dumps(json_schema(), indent=2))

@@ -14,10 +14,10 @@ from gateway.cli.indexes import warn_of_guesses
 from gateway.cli.options import json_option
 from gateway.cli.settings import load_config
 from gateway.cli.text import counted
+from gateway.config.root import Config
 from gateway.datasets.changes import Comparison, NameChange
 from gateway.datasets.knowledge import index_key
 from gateway.datasets.model import Knowledge
-from gateway.settings.root import Config
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import NOTHING_KNOWN

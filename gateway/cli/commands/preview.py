@@ -15,14 +15,14 @@ from gateway.cli.documents import InputEvent, Unreadable, read_documents
 from gateway.cli.indexes import warn_of_guesses
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import tally
-from gateway.config.ingest import ANONYMOUS
+from gateway.config.root import Config
+from gateway.config.sections.ingest import ANONYMOUS
 from gateway.discovery.learning import stored_learner
 from gateway.discovery.manager import Rewrites, plan_rewrites
 from gateway.events.relations import run_key
 from gateway.ingest.cleaning import CleanEvent, EventCleaner
 from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Refusal
-from gateway.settings.root import Config
 from gateway.transform.pipeline import SentNaming
 from gateway.transform.rewrite.learned import EVERYONE, Scope, scope_of
 from gateway.transform.rewrite.learned_statements import statements_in

@@ -25,9 +25,9 @@ def serve(config_path: Path | None) -> None:
     """
     _import_structlog_without_rich()
     from gateway.buffer.protocol import CannotOpen
+    from gateway.config.loading import ConfigError
     from gateway.service import run
     from gateway.service.leftovers import EventsLost
-    from gateway.settings.loading import ConfigError
 
     try:
         run.serve(config_path)

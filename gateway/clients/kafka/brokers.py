@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, errors
 
 from gateway.clients.kafka import internals
 from gateway.clients.tls import client_context
-from gateway.config.kafka import KafkaConnection
+from gateway.config.sections.kafka import KafkaConnection
 
 CLIENT_ERRORS = (errors.KafkaError, OSError)
 """What a call to the brokers may raise; timeouts and TLS errors are among the OSErrors."""

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from prometheus_client import CollectorRegistry
 
 from gateway.buffer.protocol import EventSink
-from gateway.config.kafka_topics import KafkaReceiver
+from gateway.config.root import Config
+from gateway.config.sections.kafka_topics import KafkaReceiver
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.status import ReceiverMetrics, ReceiverReport, ReceiverStatus
 from gateway.ingest.principal import Principal
 from gateway.ingest.routes import Receiver
-from gateway.settings.root import Config
 
 if TYPE_CHECKING:
     from gateway.ingest.kafka.reader import TopicReader

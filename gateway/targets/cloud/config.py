@@ -3,7 +3,7 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from gateway.config.base import Misplaced
+from gateway.config.sections.base import Misplaced
 from gateway.targets.catalogs import KeepsOriginalNames
 from gateway.targets.http.config import HttpTarget
 

@@ -17,7 +17,7 @@ from gateway.clients.renewal import Grant, RenewedCredentials
 from gateway.clients.scrubbing import MASK, excerpt
 from gateway.clients.tls import client_context
 from gateway.clients.transport import Reply, Transport
-from gateway.config.clients import read_proxy
+from gateway.config.sections.clients import read_proxy
 from gateway.targets.cloud.config import CloudTarget
 
 # A library's error may quote keys and tokens that it read itself, and that we never saw.

@@ -1,6 +1,6 @@
 """DataHub, through its OpenLineage endpoint or its ingestion API. Both name the same URNs."""
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.targets.base import Finding, TargetType
 from gateway.targets.datahub.config import DataHubTarget
 from gateway.targets.datahub.endpoint import EndpointAdapter

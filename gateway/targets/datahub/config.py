@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from gateway.config.base import Misplaced, Section
-from gateway.config.rewrite import Rewrite
-from gateway.config.shaping import compile_regex
+from gateway.config.sections.base import Misplaced, Section
+from gateway.config.sections.rewrite import Rewrite
+from gateway.config.sections.shaping import compile_regex
 from gateway.events.job_types import describes_a_whole_stream
 from gateway.events.model import Event
 from gateway.targets.catalogs import KeepsOriginalNames

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from gateway.config.rewrite import Rewrite
-from gateway.config.shaping import compile_regex
+from gateway.config.sections.rewrite import Rewrite
+from gateway.config.sections.shaping import compile_regex
 from gateway.events.datasets import Changes, rename_datasets
 from gateway.events.facets import (
     facet,

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.facets import facet, facets_of, map_datasets, without_facet
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.jobs import rename_jobs

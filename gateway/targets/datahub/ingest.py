@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.facets import facet, text
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.job_types import describes_a_whole_stream

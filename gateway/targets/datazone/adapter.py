@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.model import Event
 from gateway.targets.base import Verdict
 from gateway.targets.conform.run_events import as_run_event

@@ -3,7 +3,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from gateway.config.clients import HttpUrl
+from gateway.config.sections.clients import HttpUrl
 from gateway.targets.cloud.config import CloudTarget
 
 _MAX_EVENT_BYTES = 300_000

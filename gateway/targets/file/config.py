@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import PositiveInt, field_validator
 
-from gateway.config.kafka import KafkaSettings
-from gateway.config.target import BaseTarget
+from gateway.config.sections.kafka import KafkaSettings
+from gateway.config.sections.target import BaseTarget
 
 
 class FileTarget(BaseTarget):

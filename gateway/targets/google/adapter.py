@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.identifiers import identifier_of
 from gateway.events.model import SIDES, Event
 from gateway.events.verdicts import Unfit

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, SecretStr, field_validator
 
-from gateway.config.clients import HttpUrl
+from gateway.config.sections.clients import HttpUrl
 from gateway.targets.cloud.config import CloudTarget
 
 _MAX_EVENT_BYTES = 5_000_000

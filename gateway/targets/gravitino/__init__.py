@@ -1,6 +1,6 @@
 """Apache Gravitino."""
 
-from gateway.config.clients import BearerAuth
+from gateway.config.sections.clients import BearerAuth
 from gateway.targets.base import Finding, TargetType
 from gateway.targets.gravitino.adapter import GravitinoAdapter
 from gateway.targets.gravitino.config import GravitinoTarget

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.datasets import rename_datasets
 from gateway.events.facets import facet, facets_of, map_datasets, text, with_facet, without_facet
 from gateway.events.identifiers import identifier_of, is_object_name

@@ -1,6 +1,6 @@
 from typing import Literal
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.targets.catalogs import CatalogTarget
 from gateway.targets.http.config import HttpTarget
 

@@ -1,6 +1,6 @@
-from gateway.config.clients import Remote
-from gateway.config.kafka import KafkaSettings
-from gateway.config.target import BaseTarget
+from gateway.config.sections.clients import Remote
+from gateway.config.sections.kafka import KafkaSettings
+from gateway.config.sections.target import BaseTarget
 
 
 class HttpTarget(BaseTarget, Remote):

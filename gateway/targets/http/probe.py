@@ -15,7 +15,7 @@ from gateway.clients.client import Reply
 from gateway.clients.failures import Broken, NoAnswer, Stage
 from gateway.clients.renewal import RenewedCredentials
 from gateway.clients.tls import USE_HTTPS, complaint_about_tls
-from gateway.config.clients import read_proxy
+from gateway.config.sections.clients import read_proxy
 from gateway.targets.base import Finding, Verdict
 from gateway.targets.http.adapter import HttpAdapter
 from gateway.targets.http.config import HttpTarget

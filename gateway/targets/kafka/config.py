@@ -2,8 +2,8 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from gateway.config.kafka_topics import KafkaTopic
-from gateway.config.target import BaseTarget
+from gateway.config.sections.kafka_topics import KafkaTopic
+from gateway.config.sections.target import BaseTarget
 
 
 class KafkaTarget(KafkaTopic, BaseTarget):

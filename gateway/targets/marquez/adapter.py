@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.codec import decode, encode
 from gateway.events.datasets import rename_datasets
 from gateway.events.identifiers import Identifier, identifier_of

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.facets import facet, map_objects
 from gateway.events.identifiers import Identifier
 from gateway.events.model import SIDES, Dataset, Event

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.paths import normal_uri
 from gateway.transform.rewrite.decision import Rule
 from gateway.transform.rewrite.known import Known

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.codec import CACHED_BODIES
 from gateway.events.datasets import rename_datasets
 from gateway.events.facets import with_datasets

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.identifiers import Identifier, is_object_name
 from gateway.events.paths import BARE_NAMESPACES, STORES, path_uri, split_root
 from gateway.transform.rewrite.bookkeeping import table_path

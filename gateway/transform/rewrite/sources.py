@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gateway.config.rewrite import Source
+from gateway.config.sections.rewrite import Source
 from gateway.events.globs import glob_matcher
 from gateway.events.memo import Memo
 from gateway.events.paths import scheme_of

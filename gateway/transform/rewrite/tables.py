@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.identifiers import Identifier
 from gateway.events.paths import STORES
 from gateway.transform.rewrite.catalogs import Catalogs

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gateway.config.shaping import Facets
+from gateway.config.sections.shaping import Facets
 from gateway.events.codec import encode
 from gateway.events.facets import DATASET_FACET_GROUPS, map_datasets, with_key
 from gateway.events.globs import glob_matcher

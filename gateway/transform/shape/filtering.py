@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gateway.config.shaping import EVENT_TYPES, Filter
+from gateway.config.sections.shaping import EVENT_TYPES, Filter
 from gateway.events.facets import text
 from gateway.events.globs import glob_matcher
 from gateway.events.model import Event, kind_of

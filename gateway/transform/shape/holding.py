@@ -10,7 +10,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.config.shaping import Shaping
+from gateway.config.sections.shaping import Shaping
 from gateway.events.codec import decode, encode
 from gateway.events.facets import facet
 from gateway.events.footprint import footprint_of

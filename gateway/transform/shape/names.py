@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from gateway.config.shaping import Shaping
+from gateway.config.sections.shaping import Shaping
 from gateway.events.datasets import Rename, rename_datasets
 from gateway.events.facets import map_datasets
 from gateway.events.globs import glob_matcher

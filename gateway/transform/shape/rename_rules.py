@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gateway.config.shaping import GROUP_REFERENCE, RenameRule, compile_regex
+from gateway.config.sections.shaping import GROUP_REFERENCE, RenameRule, compile_regex
 from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import Identifier
 from gateway.events.verdicts import Unfit

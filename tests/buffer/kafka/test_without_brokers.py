@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from gateway.buffer.admin import EventQuery
 from gateway.buffer.opening import open_buffer, open_inspector
 from gateway.buffer.protocol import CannotOpen, Unavailable
-from gateway.config.kafka import KafkaSettings
+from gateway.config.sections.kafka import KafkaSettings
 from tests.buffer.support import config_for, record
 from tests.support.ports import free_port
 

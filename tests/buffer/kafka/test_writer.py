@@ -10,7 +10,7 @@ from gateway.buffer.kafka import writer as writing
 from gateway.buffer.kafka.access import KafkaAccess
 from gateway.buffer.kafka.event_record import accepted_event
 from gateway.buffer.protocol import Unavailable
-from gateway.config.kafka import KafkaSettings
+from gateway.config.sections.kafka import KafkaSettings
 from tests.buffer.support import record
 
 

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from gateway import __version__
-from gateway.config.ingest import Server
-from gateway.settings.root import Config
+from gateway.config.root import Config
+from gateway.config.sections.ingest import Server
 from gateway.targets.file.config import FileTarget
 from tests.integration.deploy.chart import CHART, MODES, Release, run, template
 from tests.support.events import ROOT

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.settings.loading import load
+from gateway.config.loading import load
 from gateway.workers import LARGE_EVENT_BYTES
 from tests.integration.deploy.chart import Release, run, spawn, tool
 from tests.integration.deploy.pod import KEY, ON_LOOPBACK, api_status

@@ -5,8 +5,8 @@ from typing import get_args
 import pytest
 import yaml
 
-from gateway.settings import annotations
-from gateway.settings.root import Config
+from gateway.config import annotations
+from gateway.config.root import Config
 from tests.integration.deploy.chart import CHART, template
 
 SECRET = "hunter2"

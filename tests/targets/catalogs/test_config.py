@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 
-from gateway.settings.loading import ConfigError, load
+from gateway.config.loading import ConfigError, load
 from gateway.targets.registry import make_adapter
 from tests.targets.adapting import LAKE, target_of
 

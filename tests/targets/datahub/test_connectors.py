@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.targets.registry import make_adapter
 from tests.support.events import corpus, run_event, sample
 from tests.targets.adapting import LAKE, columns, dataset, deliver, target_of

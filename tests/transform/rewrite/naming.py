@@ -1,6 +1,6 @@
 """What discovery might have found, and the resolved name that a dataset then gets."""
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.transform.rewrite.known import Known, KnownCatalog
 from gateway.transform.rewrite.rewriter import Rewriter
 from tests.support.events import PRODUCER, facet

@@ -5,7 +5,7 @@ from collections import Counter
 
 from pydantic import TypeAdapter
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.events.identifiers import identifier_of
 from gateway.events.relations import run_key
 from gateway.targets.registry import Target, make_adapter

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.config.rewrite import Rewrite
+from gateway.config.sections.rewrite import Rewrite
 from gateway.transform.rewrite.known import Known
 from gateway.transform.rewrite.rewriter import Rewriter
 from tests.support.events import facet, run_event

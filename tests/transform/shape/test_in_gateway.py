@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from gateway.settings.root import Config
+from gateway.config.root import Config
 from tests.standins.marquez import Marquez
 from tests.support.events import sample
 from tests.support.interruptions import command

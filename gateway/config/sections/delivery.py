@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from gateway.config.base import Section
+from gateway.config.sections.base import Section
 
 
 class Retry(Section):

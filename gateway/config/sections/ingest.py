@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 from yarl import URL
 
-from gateway.config.base import Misplaced, Section, Tls
-from gateway.config.clients import BearerAuth, HttpUrl, ProxyUrl, uses_tls
-from gateway.config.shaping import compile_regex
+from gateway.config.sections.base import Misplaced, Section, Tls
+from gateway.config.sections.clients import BearerAuth, HttpUrl, ProxyUrl, uses_tls
+from gateway.config.sections.shaping import compile_regex
 from gateway.events.globs import glob_matcher
 
 ANONYMOUS = "anonymous"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from gateway.config.base import Section
+from gateway.config.sections.base import Section
 
 
 class SqliteSettings(Section):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gateway.config.base import KeyPath
+from gateway.config.sections.base import KeyPath
 
 Fingerprint = tuple[int, int, int, int] | None
 

@@ -8,10 +8,10 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config.base import KeyPath, Misplaced
-from gateway.settings import annotations
-from gateway.settings.document import Document
-from gateway.settings.root import Config
+from gateway.config import annotations
+from gateway.config.document import Document
+from gateway.config.root import Config
+from gateway.config.sections.base import KeyPath, Misplaced
 
 _MAPPING = "must be a mapping of keys to values"
 _LIST = "must be a list, such as [a, b]"

@@ -8,8 +8,8 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from gateway.config.base import Misplaced
-from gateway.config.kafka import KafkaConnection, KafkaSettings
+from gateway.config.sections.base import Misplaced
+from gateway.config.sections.kafka import KafkaConnection, KafkaSettings
 
 _TOPIC = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 

@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from gateway.config.base import Section
-from gateway.config.clients import Remote
+from gateway.config.sections.base import Section
+from gateway.config.sections.clients import Remote
 from gateway.events.paths import BARE_NAMESPACES, normal_uri
 
 _NAMING_THEIR_CATALOG = (

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from gateway.config.base import Section
+from gateway.config.sections.base import Section
 from gateway.events.globs import glob_matcher
 from gateway.events.model import Event
 

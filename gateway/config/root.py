@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from gateway.config.admin import Admin, refuse_shared_token
-from gateway.config.base import Misplaced, Section
-from gateway.config.ingest import (
+from gateway.config.sections.admin import Admin, refuse_shared_token
+from gateway.config.sections.base import Misplaced, Section
+from gateway.config.sections.ingest import (
     ANONYMOUS,
     JWT,
     Auth,
@@ -18,10 +18,10 @@ from gateway.config.ingest import (
     Server,
     require_auth_off_loopback,
 )
-from gateway.config.kafka import KafkaSettings, order_warning
-from gateway.config.kafka_topics import KafkaReceiver, check_topics, topic_warnings
-from gateway.config.rewrite import Rewrite
-from gateway.config.sqlite import SqliteSettings
+from gateway.config.sections.kafka import KafkaSettings, order_warning
+from gateway.config.sections.kafka_topics import KafkaReceiver, check_topics, topic_warnings
+from gateway.config.sections.rewrite import Rewrite
+from gateway.config.sections.sqlite import SqliteSettings
 from gateway.events.globs import glob_matcher
 from gateway.targets.registry import Target
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, SecretStr, field_validator
 
-from gateway.config.base import Section, Tls
+from gateway.config.sections.base import Section, Tls
 
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):(\d{1,5})")
 # Kafka allows 249 characters, and the names of the other two topics start with this one.

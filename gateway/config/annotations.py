@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
 
-from gateway.config.base import KeyPath
+from gateway.config.sections.base import KeyPath
 
 FILE_SUFFIX = "_file"
 

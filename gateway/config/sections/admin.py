@@ -4,8 +4,8 @@ import hashlib
 
 from pydantic import Field, SecretStr, field_validator
 
-from gateway.config.base import Section
-from gateway.config.ingest import Auth
+from gateway.config.sections.base import Section
+from gateway.config.sections.ingest import Auth
 
 
 class Admin(Section):

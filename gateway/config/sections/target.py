@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from gateway.config.base import Misplaced
-from gateway.config.delivery import Delivering
-from gateway.config.kafka import KafkaSettings
-from gateway.config.rewrite import Rewrite
-from gateway.config.shaping import Shaping
+from gateway.config.sections.base import Misplaced
+from gateway.config.sections.delivery import Delivering
+from gateway.config.sections.kafka import KafkaSettings
+from gateway.config.sections.rewrite import Rewrite
+from gateway.config.sections.shaping import Shaping
 
 
 class BaseTarget(Delivering, Shaping):

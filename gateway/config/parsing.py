@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from gateway.config.base import KeyPath
+from gateway.config.document import Blank, ConfigError, Document, dotted
+from gateway.config.sections.base import KeyPath
 from gateway.events.codec import why_not_text
-from gateway.settings.document import Blank, ConfigError, Document, dotted
 
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _TAG = "tag:yaml.org,2002:"

@@ -7,8 +7,8 @@ import os
 import re
 from typing import Any
 
-from gateway.config.base import KeyPath
-from gateway.settings.document import Document
+from gateway.config.document import Document
+from gateway.config.sections.base import KeyPath
 
 _REFERENCE = re.compile(
     r"\$\$|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>(?:(?!\$\{)[^}])*))?\})?", re.ASCII

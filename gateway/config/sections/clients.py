@@ -18,7 +18,7 @@ from pydantic import (
 )
 from yarl import URL
 
-from gateway.config.base import Section, Tls
+from gateway.config.sections.base import Section, Tls
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")

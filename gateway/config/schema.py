@@ -6,8 +6,8 @@ The model's own schema describes the config once it is loaded. A file may also h
 
 from typing import Any
 
-from gateway.settings.annotations import FILE_SUFFIX
-from gateway.settings.root import TARGET_NAME, Config
+from gateway.config.annotations import FILE_SUFFIX
+from gateway.config.root import TARGET_NAME, Config
 
 _Schema = dict[str, Any]
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from gateway.config.base import KeyPath
-from gateway.settings import annotations
-from gateway.settings.annotations import FILE_SUFFIX
-from gateway.settings.document import Blank, Document
-from gateway.settings.expansion import Unset
-from gateway.settings.root import Config
+from gateway.config import annotations
+from gateway.config.annotations import FILE_SUFFIX
+from gateway.config.document import Blank, Document
+from gateway.config.expansion import Unset
+from gateway.config.root import Config
+from gateway.config.sections.base import KeyPath
 
 _MAX_SECRET_BYTES = 1024 * 1024
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic_settings import EnvSettingsSource
 
-from gateway.config.base import KeyPath
-from gateway.settings import annotations
-from gateway.settings.document import ConfigError, Document, dotted
-from gateway.settings.parsing import parse_value
-from gateway.settings.resolving import resolve
-from gateway.settings.root import DELIMITER, PREFIX, Config
+from gateway.config import annotations
+from gateway.config.document import ConfigError, Document, dotted
+from gateway.config.parsing import parse_value
+from gateway.config.resolving import resolve
+from gateway.config.root import DELIMITER, PREFIX, Config
+from gateway.config.sections.base import KeyPath
 
 # Kubernetes adds these to every pod, for each Service whose name starts with lineage-gateway.
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT(_\w+)?)$|_PORT_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?$")

@@ -8,16 +8,16 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_settings import InitSettingsSource
 
-from gateway.config.admin import Admin
-from gateway.config.base import sections
-from gateway.settings.annotations import FILE_SUFFIX
-from gateway.settings.document import ConfigError, Document, Fingerprint
-from gateway.settings.expansion import expand_variables
-from gateway.settings.explaining import explain
-from gateway.settings.overrides import VariableSource, near_misses
-from gateway.settings.parsing import read_document
-from gateway.settings.resolving import resolve
-from gateway.settings.root import Config
+from gateway.config.annotations import FILE_SUFFIX
+from gateway.config.document import ConfigError, Document, Fingerprint
+from gateway.config.expansion import expand_variables
+from gateway.config.explaining import explain
+from gateway.config.overrides import VariableSource, near_misses
+from gateway.config.parsing import read_document
+from gateway.config.resolving import resolve
+from gateway.config.root import Config
+from gateway.config.sections.admin import Admin
+from gateway.config.sections.base import sections
 
 __all__ = ["ConfigError", "Loaded", "load", "load_admin"]
 

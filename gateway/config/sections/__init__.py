@@ -1,0 +1,1 @@
+"""The models of the config's sections, which any part of the gateway may import."""

@@ -1,1 +1,0 @@
-"""The whole config, and how it is read from the file and the environment."""
