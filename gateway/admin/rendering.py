@@ -10,7 +10,8 @@ from gateway.admin.status import without_secrets
 from gateway.buffer.admin import StoredEvent
 from gateway.events.relations import run_key
 from gateway.events.verdicts import why_dead
-from gateway.transform.pipeline import Pipeline, Prepared, SentNaming
+from gateway.transform.pipeline import Pipeline, Prepared
+from gateway.transform.sent import SentNaming
 from gateway.workers import LARGE_EVENT_BYTES
 
 

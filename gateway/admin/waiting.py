@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gateway.buffer.admin import Inspector, NotFound, StoredEvent
 from gateway.buffer.protocol import Unavailable
-from gateway.events.relations import NO_PARTS, EventHead, Ordering, Parts, Relations
+from gateway.events.relations import NO_RELATED_NAMES, EventHead, Ordering, RelatedNames, Relations
 
 _SEARCHED_FOR_AN_EVENT = 100_000
 _SEARCHED_FOR_STATUS = 500
@@ -93,11 +93,11 @@ class _Earlier:
         self._by_exclusive_key: dict[int, dict[str, _Related]] = defaultdict(dict)
         self._to_all: dict[str, _Related] = {}
         self._any: dict[str, _Related] = {}
-        self._runs: dict[str | None, Parts] = {}
+        self._runs: dict[str | None, RelatedNames] = {}
 
     def with_carried(self, head: EventHead, relations: Relations) -> Relations:
         if relations.inherits is not None and head.run:
-            relations = relations.with_earlier(self._runs.get(head.run, NO_PARTS))
+            relations = relations.with_earlier(self._runs.get(head.run, NO_RELATED_NAMES))
             self._runs[head.run] = relations.parts
         return relations
 

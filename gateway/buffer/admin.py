@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
-from gateway.buffer.footprints import Among, RetainedFootprint
+from gateway.buffer.footprints import FootprintFilter, RetainedFootprint
 from gateway.events.model import Summary
 from gateway.events.relations import EventHead
 
@@ -142,7 +142,9 @@ class Inspector(Protocol):
     async def search(self, query: EventQuery, limit: int) -> list[StoredEvent]:
         """Return the newest matches, newest first."""
 
-    async def search_among(self, query: EventQuery, among: Among, limit: int) -> list[StoredEvent]:
+    async def search_among(
+        self, query: EventQuery, among: FootprintFilter, limit: int
+    ) -> list[StoredEvent]:
         """As `search`."""
 
     def footprints(self) -> AsyncIterator[list[RetainedFootprint]]:

@@ -30,7 +30,7 @@ class RetainedFootprint(Struct, array_like=True, gc=False):
         return max((group.last_at for group in self.groups), default=0.0)
 
 
-class Among(Struct, frozen=True):
+class FootprintFilter(Struct, frozen=True):
     """Narrows a search to the events that have one of these footprints or run ids."""
 
     footprints: frozenset[int] = frozenset()

@@ -192,7 +192,8 @@ def _token_in(path: Path | None) -> str | None:
     """--url is the way in while the config file is broken, so that must not stop the command."""
     if path is None:
         return None
-    from gateway.config.loading import ConfigError, load_admin
+    from gateway.config.document import ConfigError
+    from gateway.config.loading import load_admin
 
     try:
         token = load_admin(path).token

@@ -12,15 +12,16 @@ from gateway.cli.text import one_line
 if TYPE_CHECKING:
     from gateway.config.loading import Loaded
     from gateway.config.root import Config
-    from gateway.discovery.learning import Learner
     from gateway.discovery.manager import Rewrites
+    from gateway.locations.learner import Learner
     from gateway.transform.pipeline import Pipeline
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 def load_config(path: Path | None, advice: str = "") -> "Loaded":
-    from gateway.config.loading import ConfigError, load
+    from gateway.config.document import ConfigError
+    from gateway.config.loading import load
 
     try:
         return load(path)
@@ -58,7 +59,7 @@ def pipelines_of(
     rewrites: "Rewrites | None" = None,
 ) -> dict[str, "Pipeline"]:
     """Build targets' pipelines as the gateway would, with what it has discovered and learned."""
-    from gateway.discovery.learning import stored_learner
+    from gateway.locations.learner import stored_learner
     from gateway.service.routing import pipeline_for
 
     names = list(names or config.targets)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.buffer.admin import EventQuery, Inspector, NotFound, StoredEvent
-from gateway.buffer.footprints import Among
+from gateway.buffer.footprints import FootprintFilter
 from gateway.datasets.listing import Listing
 from gateway.datasets.model import DatasetPage, DatasetQuery, EventSelector, Named
 from gateway.datasets.naming import Appearance, FootprintNamer, in_turns
@@ -60,12 +60,18 @@ class DatasetIndex:
         """Return the newest matches, newest first."""
         footprints = await self._footprints_with(selector) if selector.dataset else None
         if selector.replaced_run_id is not None:
-            among = Among(run_ids=await self._run_ids(selector.replaced_run_id, footprints))
+            among = FootprintFilter(
+                run_ids=await self._run_ids(selector.replaced_run_id, footprints)
+            )
         elif footprints is not None:
-            among = Among(footprints=footprints)
+            among = FootprintFilter(footprints=footprints)
         else:
             return await self.inspector.search(query, limit)
-        return [] if among == Among() else await self.inspector.search_among(query, among, limit)
+        return (
+            []
+            if among == FootprintFilter()
+            else await self.inspector.search_among(query, among, limit)
+        )
 
     async def count_unresolved(self) -> dict[str, int]:
         """By target, for those that are `resolving`."""

@@ -15,7 +15,7 @@ from gateway.delivery.backoff import NEVER, Backoff, FailureStreak
 from gateway.delivery.breaker import Breaker
 from gateway.delivery.health import Health
 from gateway.delivery.poison import MOST_SUSPECTS, PoisonDetector, Suspect, poison
-from gateway.delivery.refusals import Refusals
+from gateway.delivery.rejections import RejectionStreak
 from gateway.delivery.report import Report
 from gateway.delivery.witness import Witness, WitnessResult, was_taken
 from gateway.targets.base import Answer, Verdict
@@ -53,7 +53,7 @@ class TargetLoop:
         self._poison = PoisonDetector(settings.retry, Backoff(settings.retry))
         self._breaker = Breaker(self._poison.backoff, self._probe, self._wake)
         self._may_probe = asyncio.Event()
-        self._refusals = Refusals()
+        self._refusals = RejectionStreak()
         self._witness = Witness(queue, lambda entry: self.attempter.attempt(queue, entry))
         self._explain_hold: Callable[[], str] | None = None
         self.use(attempter)

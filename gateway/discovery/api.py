@@ -7,7 +7,9 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from gateway.clients.client import Client, Reply, TimedOut
+from gateway.clients.client import Client
+from gateway.clients.failures import TimedOut
+from gateway.clients.transport import Reply
 
 _HEADERS = {"Accept": "application/vnd.gravitino.v1+json"}
 _MAX_REPLY_BYTES = 32 * 1024 * 1024

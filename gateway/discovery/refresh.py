@@ -10,7 +10,8 @@ import structlog
 from msgspec import structs
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_exponential
 
-from gateway.clients.client import Client, NoAnswer
+from gateway.clients.client import Client
+from gateway.clients.failures import NoAnswer
 from gateway.config.sections.rewrite import Discover
 from gateway.discovery.api import CrawlFailed, MetalakeApi
 from gateway.discovery.crawl import CONNECTIONS, Crawl, only_wanted

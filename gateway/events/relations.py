@@ -17,9 +17,9 @@ JOB_LINEAGE_PREFIX = "lineage:"
 
 _MOST_NAMES_PER_PART = 256
 
-Parts = tuple[frozenset[str], frozenset[str], frozenset[str]]
+RelatedNames = tuple[frozenset[str], frozenset[str], frozenset[str]]
 """The names of an event's inputs, of its outputs, and of its parent and root jobs."""
-NO_PARTS: Parts = NO_NAMES, NO_NAMES, NO_NAMES
+NO_RELATED_NAMES: RelatedNames = NO_NAMES, NO_NAMES, NO_NAMES
 
 
 class EventHead(Struct, gc=False):
@@ -50,7 +50,7 @@ class Relations(Struct, frozen=True, gc=False):
     """
 
     job: str | None = None
-    parts: Parts = NO_PARTS
+    parts: RelatedNames = NO_RELATED_NAMES
     exclusive: tuple[int, ...] = ()
     shared: tuple[int, ...] = ()
     to_all: bool = False
@@ -59,14 +59,16 @@ class Relations(Struct, frozen=True, gc=False):
     """The parts that the run's earlier events may add to. None if the target remembers none."""
 
     @classmethod
-    def of(cls, job: str | None, parts: Parts, inherits: tuple[int, ...] | None = None) -> Self:
+    def of(
+        cls, job: str | None, parts: RelatedNames, inherits: tuple[int, ...] | None = None
+    ) -> Self:
         inputs, outputs, parents = parts
         own = () if job is None else (hash((job,)),)
         exclusive = (*own, *map(hash, inputs | outputs))
         shared = tuple(hash((each,)) for each in parents if each != job)
         return cls(job, parts, exclusive, shared, False, inherits)
 
-    def with_earlier(self, earlier: Parts) -> Self:
+    def with_earlier(self, earlier: RelatedNames) -> Self:
         """Return the relations of the event once it has got what it may of its run's past."""
         parts = list(self.parts)
         for index in self.inherits or ():
@@ -79,7 +81,7 @@ class Relations(Struct, frozen=True, gc=False):
 BY_JOB_ALONE = Relations()
 TO_ALL = Relations(to_all=True)
 
-Remembered = Callable[[EventHead], Parts | None]
+Remembered = Callable[[EventHead], RelatedNames | None]
 """Looks up the state of an event's run, and returns what `Ordering.remembered` makes of it."""
 
 
@@ -93,7 +95,7 @@ class Ordering(Protocol):
     def relations(self, head: EventHead, target: str) -> Relations | Skip:
         """Return a `Skip` for an event that the target is certain not to need."""
 
-    def remembered(self, head: EventHead, run_state: bytes) -> Parts | None:
+    def remembered(self, head: EventHead, run_state: bytes) -> RelatedNames | None:
         """Name what a run's stored state can add to the event; None if that is too much."""
 
 
@@ -105,11 +107,11 @@ class JobOrder:
     def relations(self, head: EventHead, target: str) -> Relations:
         return BY_JOB_ALONE
 
-    def remembered(self, head: EventHead, run_state: bytes) -> Parts:
-        return NO_PARTS
+    def remembered(self, head: EventHead, run_state: bytes) -> RelatedNames:
+        return NO_RELATED_NAMES
 
 
-def united(earlier: Parts, new: Parts) -> Parts:
+def united(earlier: RelatedNames, new: RelatedNames) -> RelatedNames:
     """Return what a run may carry on. A dead letter leaves no state, so the old names stay."""
     inputs, outputs, parents = (
         old if part <= old else part if len(old) > _MOST_NAMES_PER_PART else old | part

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gateway.buffer.admin import Conflict
 from gateway.buffer.protocol import EventSink, Record, TooLarge, Unavailable
 from gateway.buffer.retained import RetainedEvent, RetainedReader
-from gateway.events.relations import NO_PARTS, Ordering, Parts, Relations, united
+from gateway.events.relations import NO_RELATED_NAMES, Ordering, RelatedNames, Relations, united
 from gateway.imports.overtaking import Overtaking
 from gateway.imports.spool import EventSpool
 
@@ -48,7 +48,7 @@ class LiveState:
         self._has_new_history = False
         self._copied_at: dict[str, float] = {}
         self._latest: dict[int | None, float] = {}
-        self._runs: dict[str, Parts] = {}
+        self._runs: dict[str, RelatedNames] = {}
 
     @property
     def has_live_events(self) -> bool:
@@ -95,7 +95,9 @@ class LiveState:
         if head.targets is None:
             self._unspooled.append(event)
             if relations.inherits is not None and head.run:
-                self._runs[head.run] = united(self._runs.get(head.run, NO_PARTS), relations.parts)
+                self._runs[head.run] = united(
+                    self._runs.get(head.run, NO_RELATED_NAMES), relations.parts
+                )
         elif len(token) == 3 and token[0] == _COPY:
             self._copied_at[token[1]] = place
         else:
@@ -123,7 +125,7 @@ class LiveState:
         if not isinstance(relations, Relations):
             return False
         # Sent again, it can be given any dataset that its run has named.
-        relations = relations.with_earlier(self._runs.get(head.run or "", NO_PARTS))
+        relations = relations.with_earlier(self._runs.get(head.run or "", NO_RELATED_NAMES))
         return self._overtaking.judge(
             _with_job(relations, head.job),
             event.record.summary.event_time,

@@ -10,7 +10,8 @@ import jwt
 import msgspec
 import structlog
 
-from gateway.clients.client import Client, NoAnswer
+from gateway.clients.client import Client
+from gateway.clients.failures import NoAnswer
 from gateway.config.sections.clients import Remote
 from gateway.config.sections.ingest import Jwt
 

@@ -30,7 +30,7 @@ EVENT_PATHS = ("/api/v1/lineage", "/api/lineage", "/openapi/openlineage/api/v1/l
 log = structlog.get_logger()
 
 
-class Receiver:
+class HttpIngest:
     """`maker`, `large` and `metrics` serve the receivers of Kafka topics too."""
 
     maker: RecordMaker

@@ -8,19 +8,20 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from gateway.buffer.admin import BufferAdmin, BufferStatus
 from gateway.buffer.protocol import Buffer, Unavailable
-from gateway.config.loading import ConfigError, Loaded
+from gateway.config.document import ConfigError
+from gateway.config.loading import Loaded
 from gateway.config.root import Config
 from gateway.delivery.health import Health
-from gateway.discovery.learning import Learner, stored_learner
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.receivers import KafkaReceivers
 from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
-from gateway.ingest.routes import Receiver
+from gateway.ingest.routes import HttpIngest
 from gateway.ingest.tls import ListenerTls
+from gateway.locations.appending import LearningAppender
+from gateway.locations.learner import Learner, stored_learner
 from gateway.service.deletions import Deletions
 from gateway.service.gauges import Gauges
-from gateway.service.learning import LearningAppender
 from gateway.service.reloading import Reloader
 from gateway.service.routing import Plan, Routing
 from gateway.transform.pipeline import Pipeline
@@ -48,8 +49,8 @@ class Gateway:
         self._deletions = Deletions(self.registry)
         self.reloader = Reloader(path, loaded, self._adopt, self.registry)
         try:
-            self.receiver = Receiver(config, self._appender, self.registry)
-            self.kafka_receivers = KafkaReceivers(self.receiver, self._appender, self.registry)
+            self.http_ingest = HttpIngest(config, self._appender, self.registry)
+            self.kafka_receivers = KafkaReceivers(self.http_ingest, self._appender, self.registry)
             self.start_receivers = self.kafka_receivers.prepare(config)
             self.tls = ListenerTls(config.server.tls) if config.server.tls else None
         except (OSError, ValueError) as error:
@@ -70,7 +71,7 @@ class Gateway:
         return {name: loop.health for name, loop in self.routing.loops.items()}
 
     def refusals(self) -> list[RefusalNote]:
-        return self.receiver.refusals()
+        return self.http_ingest.refusals()
 
     def receivers(self) -> dict[str, ReceiverStatus]:
         return self.kafka_receivers.statuses()
@@ -103,7 +104,7 @@ class Gateway:
     async def close(self) -> None:
         await self.kafka_receivers.close()
         await self.routing.close()
-        await self.receiver.close()
+        await self.http_ingest.close()
         await self.learner.close()
         self.worker.close()
 
@@ -111,7 +112,7 @@ class Gateway:
         """All that can fail comes first, so that a config is adopted whole or not at all."""
         plan = self.routing.plan(config, await asyncio.to_thread(self.routing.plan_names, config))
         try:
-            switches = [self.receiver.prepare(config), self.kafka_receivers.prepare(config)]
+            switches = [self.http_ingest.prepare(config), self.kafka_receivers.prepare(config)]
             if self.tls and config.server.tls:
                 switches.append(self.tls.prepare(config.server.tls))
         except (OSError, ValueError) as error:

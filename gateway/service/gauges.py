@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from gateway import __version__
 from gateway.buffer.admin import BufferStatus
 from gateway.delivery.health import Health, State
-from gateway.discovery.learning import Learner
 from gateway.discovery.refresh import Discovery
+from gateway.locations.learner import Learner
 from gateway.service.routing import Routing
 
 _PREFIX = "lineage_gateway_"
@@ -116,10 +116,10 @@ def _of_discoveries(discoveries: Sequence[Discovery]) -> Iterator[Metric]:
 
 
 def _of_learner(learner: Learner) -> Iterator[Metric]:
-    keeper, is_failing = learner.keeper, int(learner.problem is not None)
+    recorder, is_failing = learner.recorder, int(learner.problem is not None)
     for kind, name, meaning, value in (
-        (GaugeMetricFamily, "locations", "Paths that events have called tables.", keeper.paths),
-        (CounterMetricFamily, "claims_forgotten", "Claims given up for room.", keeper.forgotten),
+        (GaugeMetricFamily, "locations", "Paths that events have called tables.", recorder.paths),
+        (CounterMetricFamily, "claims_forgotten", "Claims given up for room.", recorder.forgotten),
         (GaugeMetricFamily, "store_failing", "1 while claims are not stored.", is_failing),
     ):
         yield kind(f"{_PREFIX}learned_{name}", meaning, value=value)

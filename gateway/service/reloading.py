@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from pydantic import ValidationError
 
 from gateway.buffer.protocol import CannotOpen, Unavailable
-from gateway.config.document import fingerprint
-from gateway.config.loading import ConfigError, Loaded, load
+from gateway.config.document import ConfigError, fingerprint
+from gateway.config.loading import Loaded, load
 from gateway.config.root import Config
 from gateway.config.sections.base import Section
 from gateway.service.certificates import check_certificates

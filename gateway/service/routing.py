@@ -8,15 +8,15 @@ from prometheus_client import CollectorRegistry
 
 from gateway.buffer.admin import Conflict, DeadLetterQuery, NotFound
 from gateway.buffer.protocol import Buffer, Unavailable
-from gateway.config.loading import ConfigError
+from gateway.config.document import ConfigError
 from gateway.config.root import Config
 from gateway.config.sections.base import tls_blocks
 from gateway.delivery.attempt import Attempter
 from gateway.delivery.loop import TargetLoop
 from gateway.delivery.metrics import DeliveryMetrics
 from gateway.delivery.report import Report
-from gateway.discovery.learning import Learner
 from gateway.discovery.manager import DiscoveryManager, Rewrites, plan_rewrites
+from gateway.locations.learner import Learner
 from gateway.targets.base import Sender
 from gateway.targets.registry import make_adapter, open_sender
 from gateway.transform.pipeline import Pipeline
@@ -142,7 +142,7 @@ def pipeline_for(name: str, config: Config, rewrites: Rewrites, learner: Learner
     rewrite = config.rewrite_for(name)
     in_use = rewrites.of(rewrite)
     rewriter = in_use.rewriter if in_use else None
-    return Pipeline(config.targets[name], rewrite, make_adapter, rewriter, learner.keeper.claims)
+    return Pipeline(config.targets[name], rewrite, make_adapter, rewriter, learner.recorder.claims)
 
 
 async def _stop(loops: list[TargetLoop]) -> None:

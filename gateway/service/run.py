@@ -62,7 +62,7 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
         stack.push_async_callback(admin.close)
         admin_url = await admin.start("admin", config.admin.host, config.admin.port, None)
         stack.push_async_callback(ingest.close)
-        gateway.receiver.add_routes(ingest.app)
+        gateway.http_ingest.add_routes(ingest.app)
         tls = gateway.tls.context if gateway.tls else None
         _tune_collector()
         url = await ingest.start("server", config.server.host, config.server.port, tls)

@@ -21,15 +21,15 @@ from gateway.events.relations import (
     BY_JOB_ALONE,
     LARGEST_FOOTPRINT,
     NO_NAMES,
-    NO_PARTS,
+    NO_RELATED_NAMES,
     TO_ALL,
     EventHead,
-    Parts,
+    RelatedNames,
     Relations,
 )
 from gateway.events.verdicts import Skip
 from gateway.targets.base import Adapter
-from gateway.transform.rewrite.learned import Claims, EachClaim
+from gateway.transform.rewrite.learned import EachClaim, LearnedLocations
 from gateway.transform.shape.carrying import carried_sides
 from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.names import Names
@@ -45,9 +45,13 @@ class EventOrder:
     """Is the buffer's `Ordering`. Jobs go by name alone, since adapters may merge namespaces."""
 
     def __init__(
-        self, target: BaseTarget, names: Names, adapter: Adapter, claims: Claims | None = None
+        self,
+        target: BaseTarget,
+        names: Names,
+        adapter: Adapter,
+        claims: LearnedLocations | None = None,
     ) -> None:
-        self._claims = claims or Claims()
+        self._claims = claims or LearnedLocations()
         self._by_job = target.order == "job"
         self._carries_datasets, self._carries_parent = target.carry_datasets, target.carry_parent
         self._holds = target.holds_events
@@ -79,7 +83,7 @@ class EventOrder:
             return judge(footprint, "", None, version)
         return judge(footprint, head.key_name, head.event_type, version)
 
-    def remembered(self, head: EventHead, run_state: bytes) -> Parts | None:
+    def remembered(self, head: EventHead, run_state: bytes) -> RelatedNames | None:
         state = load_state(run_state)
         if (carried := carried_sides(state, LARGEST_FOOTPRINT)) is None:
             return None
@@ -93,14 +97,14 @@ class EventOrder:
         if sum(map(len, footprints)) > LARGEST_FOOTPRINT:
             return None
         if not footprints:
-            return NO_PARTS
+            return NO_RELATED_NAMES
         is_small = max(map(len, footprints)) <= _LARGEST_CACHED
         parts_of, version = self._cached_parts if is_small else self._parts, self._claims.version
         parts = zip(*(parts_of(each, version) for each in footprints), strict=True)
         inputs, outputs, parents = (NO_NAMES.union(*each) for each in parts)
         return inputs, outputs, parents
 
-    def _parts(self, footprint: bytes, version: int) -> Parts:
+    def _parts(self, footprint: bytes, version: int) -> RelatedNames:
         return self._relate(decode(footprint)).parts
 
     def _judge(
@@ -141,7 +145,7 @@ class EventOrder:
         job = event["job"]["name"] if "job" in event else None
         return Relations.of(job, parts, self._inherited(parts, empty) if self.carries else None)
 
-    def _inherited(self, parts: Parts, empty_sides: set[int]) -> tuple[int, ...]:
+    def _inherited(self, parts: RelatedNames, empty_sides: set[int]) -> tuple[int, ...]:
         """Any event may be the one that its run's held events are sent with.
 
         Jobs that are named for one output share that, so their new name needs no key of its own.

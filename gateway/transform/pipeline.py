@@ -24,7 +24,7 @@ from gateway.targets.base import Adapter
 from gateway.targets.reasons import Edit, SkipReason
 from gateway.transform.order import EventOrder
 from gateway.transform.rewrite.edits import DatasetEdit
-from gateway.transform.rewrite.learned import Claims, ClaimsInForce
+from gateway.transform.rewrite.learned import ClaimsInForce, LearnedLocations
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.transform.sent import SentNames, SentNaming
 from gateway.transform.shape.carrying import carry
@@ -90,7 +90,7 @@ class Pipeline:
         rewrite: Rewrite | None,
         make_adapter: Callable[[BaseTarget, Rewrite | None], Adapter],
         rewriter: Rewriter | None = None,
-        claims: Claims | None = None,
+        claims: LearnedLocations | None = None,
     ) -> None:
         """`rewriter` is one for `rewrite` that knows what has been discovered."""
         self.rewriter = rewriter or (Rewriter(rewrite) if rewrite else None)

@@ -12,7 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from gateway.buffer.admin import Conflict, DeadLetterQuery, EventQuery, NotFound
-from gateway.buffer.footprints import Among, footprint_id
+from gateway.buffer.footprints import FootprintFilter, footprint_id
 from gateway.buffer.opening import open_buffer, open_inspector
 from gateway.buffer.protocol import Outcome
 from tests.buffer.support import (
@@ -349,10 +349,10 @@ class BufferContract(OpensBuffers):
             found = await buffer.admin.search_among(EventQuery(**query), among, limit)
             return [datetime.fromisoformat(each.summary.event_time).second for each in found]
 
-        x, _, y = (Among(frozenset([footprint_id(each.footprint)])) for each in records)
+        x, _, y = (FootprintFilter(frozenset([footprint_id(each.footprint)])) for each in records)
         assert (await seconds(x), await seconds(x, 2), await seconds(y)) == ([3, 1, 0], [3, 1], [2])
         assert await seconds(x, job_namespace="far") == [3]
-        assert await seconds(Among(run_ids=frozenset([records[2].summary.run_id]))) == [2]
+        assert await seconds(FootprintFilter(run_ids=frozenset([records[2].summary.run_id]))) == [2]
         exported = [number_of(json.loads(body)) async for body in buffer.admin.export_all()]
         assert sorted(exported) == [0, 1, 2, 3]
 

@@ -7,7 +7,7 @@ import pytest
 from gateway.buffer.order import schedule as module
 from gateway.buffer.order.schedule import Schedule
 from gateway.buffer.protocol import Entry
-from gateway.events.relations import NO_NAMES, NO_PARTS, TO_ALL, EventHead, Relations
+from gateway.events.relations import NO_NAMES, NO_RELATED_NAMES, TO_ALL, EventHead, Relations
 
 
 def random_relations(chance, job):
@@ -50,7 +50,7 @@ def test_exactly_the_events_without_an_earlier_relative_are_handed_out(seed, mon
     monkeypatch.setattr(module, "_FIRST_PRUNE", 16)
     monkeypatch.setattr(module, "MOST_ENTRIES", 8)
     monkeypatch.setattr("gateway.buffer.order.lane._COMPACT_AFTER", 2)
-    chance, schedule = random.Random(seed), Schedule(lambda _: NO_PARTS)
+    chance, schedule = random.Random(seed), Schedule(lambda _: NO_RELATED_NAMES)
     pending, out, unwritten = {}, {}, []
     for position in range(1, 400):
         if chance.random() < 0.55:
@@ -83,9 +83,9 @@ def test_exactly_the_events_without_an_earlier_relative_are_handed_out(seed, mon
 
 
 def test_an_entry_that_is_out_is_withdrawn_when_new_names_put_another_before_it():
-    schedule, pending = Schedule(lambda _: NO_PARTS), {1: ("a",), 2: ("b",)}
+    schedule, pending = Schedule(lambda _: NO_RELATED_NAMES), {1: ("a",), 2: ("b",)}
     for position, (job,) in pending.items():
-        add(schedule, position, job, Relations.of(job, NO_PARTS))
+        add(schedule, position, job, Relations.of(job, NO_RELATED_NAMES))
     first, second = take_all(schedule, pending)
     schedule.release(first)
     schedule.reset()
@@ -98,9 +98,9 @@ def test_an_entry_that_is_out_is_withdrawn_when_new_names_put_another_before_it(
 
 
 def test_only_the_same_run_goes_on_before_an_outcome_is_written():
-    schedule = Schedule(lambda _: NO_PARTS)
+    schedule = Schedule(lambda _: NO_RELATED_NAMES)
     for position, run in enumerate("rrs"):
-        add(schedule, position, "a", Relations.of("a", NO_PARTS))
+        add(schedule, position, "a", Relations.of("a", NO_RELATED_NAMES))
         schedule.hold(Entry("a", position, 0, run, "", 0, None, b"x"))
     for _ in "rr":
         assert schedule.finish(schedule.take())
@@ -109,14 +109,14 @@ def test_only_the_same_run_goes_on_before_an_outcome_is_written():
     assert schedule.take() is None
 
     schedule.reset()
-    add(schedule, 3, "b", Relations.of("b", NO_PARTS))
+    add(schedule, 3, "b", Relations.of("b", NO_RELATED_NAMES))
     assert list(take_all(schedule, {3: "b"})) == []
     schedule.written(1)
     assert schedule.take().position == 3
 
 
 def test_a_flood_of_a_hundred_thousand_distinct_paths_leaves_room_for_other_jobs():
-    schedule = Schedule(lambda _: NO_PARTS)
+    schedule = Schedule(lambda _: NO_RELATED_NAMES)
     for position in range(100_000):
         paths = frozenset([f"in/{position}"]), frozenset([f"out/{position}"]), frozenset(["app"])
         add(schedule, position, "flood", Relations.of("flood", paths))

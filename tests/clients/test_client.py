@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives import serialization
 
-from gateway.clients.client import TimedOut, Unreachable
+from gateway.clients.failures import TimedOut, Unreachable
 from tests.clients.servers import Authority
 
 TOKEN = 'eyJ/bramley+"russet"&pippin=='

@@ -5,7 +5,7 @@ from aiohttp import web
 from structlog.testing import capture_logs
 
 from gateway.clients import renewal
-from gateway.clients.client import Unreachable
+from gateway.clients.failures import Unreachable
 from tests.clients.servers import Authority, Guarded, TokenServer
 from tests.support.waiting import until
 

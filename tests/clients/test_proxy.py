@@ -6,7 +6,7 @@ import pytest
 import trustme
 from pydantic import ValidationError
 
-from gateway.clients.client import Unreachable
+from gateway.clients.failures import Unreachable
 from gateway.config.sections.clients import Remote
 from gateway.config.sections.ingest import Jwt
 from gateway.ingest.jwks import KeySet

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.config.loading import ConfigError, load
+from gateway.config.document import ConfigError
+from gateway.config.loading import load
 
 
 @pytest.fixture

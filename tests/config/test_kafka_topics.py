@@ -6,7 +6,8 @@ import sys
 import pytest
 import yaml
 
-from gateway.config.loading import ConfigError, load
+from gateway.config.document import ConfigError
+from gateway.config.loading import load
 from tests.support.events import run_event
 from tests.support.ports import free_port
 from tests.support.waiting import until

@@ -8,7 +8,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.config.loading import ConfigError, load
+from gateway.config.document import ConfigError
+from gateway.config.loading import load
 
 CONFIG = """\
 server:

@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from gateway.delivery.refusals import MANY
+from gateway.delivery.rejections import MANY
 from tests.delivery.rig import jobs
 from tests.support.waiting import until
 

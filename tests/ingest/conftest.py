@@ -8,7 +8,7 @@ from gateway.buffer.protocol import Receipt
 from gateway.config.root import Config
 from gateway.events.codec import decode
 from gateway.events.packing import unpack
-from gateway.ingest.routes import Receiver
+from gateway.ingest.routes import HttpIngest
 from tests.ingest.helpers import as_bytes
 
 
@@ -21,7 +21,7 @@ class Port:
         self.syncing = asyncio.Event()
         self.syncing.set()
         self.registry = CollectorRegistry()
-        self.receiver = Receiver(config, self, self.registry)
+        self.receiver = HttpIngest(config, self, self.registry)
         self.client = None
 
     async def append(self, records):

@@ -12,7 +12,7 @@ from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.status import ReceiverReport, ReceiverStatus
 from gateway.ingest.principal import Principal
 from gateway.ingest.records import RecordMaker
-from gateway.ingest.routes import Receiver
+from gateway.ingest.routes import HttpIngest
 from tests.buffer.support import backlog_becomes, config_for
 from tests.support.events import run_event
 
@@ -26,7 +26,7 @@ async def test_a_record_that_the_gateway_fails_on_is_tried_again(tmp_path, monke
     buffer = await open_buffer(config)
     try:
         report = ReceiverReport("spark", ReceiverStatus(type="kafka", url="", group=""))
-        ingest = Receiver(config, buffer, CollectorRegistry())
+        ingest = HttpIngest(config, buffer, CollectorRegistry())
         intake = TopicIntake(Principal("spark", ("*",)), ingest, buffer, report)
         body, positions = json.dumps(run_event()).encode(), {0: 7}
         intake.hold([ConsumerRecord("events", 0, 7, 0, 0, None, body, None, 0, len(body), ())])

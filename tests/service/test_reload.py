@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from gateway.config.loading import ConfigError
+from gateway.config.document import ConfigError
 from gateway.config.root import Config
 from gateway.service.reloading import _keep_fixed_settings
 from tests.support.events import run_event

@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from gateway.config.loading import ConfigError, load
+from gateway.config.document import ConfigError
+from gateway.config.loading import load
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Claims on paths in the state topic. To readers of its facts, of any release, they are foreign."""
+"""LearnedLocations on paths in the state topic. To readers of its facts, of any release, they are foreign."""
 
 import asyncio
 from collections.abc import Callable, Mapping

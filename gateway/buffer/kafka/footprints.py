@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Mapping
 
 from gateway.buffer.admin import EventQuery
 from gateway.buffer.footprints import (
-    Among,
     EventGroup,
+    FootprintFilter,
     FootprintTally,
     RetainedFootprint,
     footprint_id,
@@ -40,7 +40,11 @@ async def pages(
 
 
 async def newest_among(
-    cluster: Cluster, where: Mapping[int, range], query: EventQuery, among: Among, limit: int
+    cluster: Cluster,
+    where: Mapping[int, range],
+    query: EventQuery,
+    among: FootprintFilter,
+    limit: int,
 ) -> list[scanning.Found]:
     """Return the newest matches, newest first and without their bodies."""
     by_partition = []
@@ -53,7 +57,7 @@ async def newest_among(
     return [*heapq.merge(*by_partition, key=lambda each: -each[1].accepted_at)][:limit]
 
 
-async def _is_among(among: Among, event: EventRecord) -> bool:
+async def _is_among(among: FootprintFilter, event: EventRecord) -> bool:
     if event.run_id in among.run_ids:
         return True
     return bool(among.footprints) and footprint_id(await _footprint(event)) in among.footprints

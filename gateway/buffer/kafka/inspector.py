@@ -18,7 +18,7 @@ from gateway.buffer.admin import (
     NotFound,
     StoredEvent,
 )
-from gateway.buffer.footprints import Among, RetainedFootprint
+from gateway.buffer.footprints import FootprintFilter, RetainedFootprint
 from gateway.buffer.kafka import footprints, scanning
 from gateway.buffer.kafka.cluster import Cluster
 from gateway.buffer.kafka.event_record import EventRecord, accepted_event
@@ -63,7 +63,9 @@ class KafkaInspector:
     async def search(self, query: EventQuery, limit: int) -> list[StoredEvent]:
         return await self._search(query, None, limit)
 
-    async def search_among(self, query: EventQuery, among: Among, limit: int) -> list[StoredEvent]:
+    async def search_among(
+        self, query: EventQuery, among: FootprintFilter, limit: int
+    ) -> list[StoredEvent]:
         return await self._search(query, among, limit)
 
     async def footprints(self) -> AsyncIterator[list[RetainedFootprint]]:
@@ -155,7 +157,7 @@ class KafkaInspector:
         self._cluster.close()
 
     async def _search(
-        self, query: EventQuery, among: Among | None, limit: int
+        self, query: EventQuery, among: FootprintFilter | None, limit: int
     ) -> list[StoredEvent]:
         with self._as_unavailable():
             await self._catch_up()

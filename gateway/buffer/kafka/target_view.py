@@ -5,7 +5,7 @@ from collections.abc import Callable, Container
 from gateway.buffer.kafka.records import Place
 from gateway.buffer.kafka.run_states import KeptStates
 from gateway.buffer.order.replay_plan import ReplayPlan
-from gateway.events.relations import NO_PARTS, EventHead, JobOrder, Ordering, Parts
+from gateway.events.relations import NO_RELATED_NAMES, EventHead, JobOrder, Ordering, RelatedNames
 from gateway.events.verdicts import Skip
 
 
@@ -24,6 +24,6 @@ class TargetView:
     def new_plan(self) -> ReplayPlan:
         return ReplayPlan({}, self.name, self.ordering, self.remembered)
 
-    def remembered(self, head: EventHead) -> Parts | None:
+    def remembered(self, head: EventHead) -> RelatedNames | None:
         state = self.run_states.get(head.run) if head.run else None
-        return self.ordering.remembered(head, state) if state else NO_PARTS
+        return self.ordering.remembered(head, state) if state else NO_RELATED_NAMES

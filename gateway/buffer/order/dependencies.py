@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from gateway.buffer.order.lane import Lane
 from gateway.events.relations import (
-    NO_PARTS,
+    NO_RELATED_NAMES,
     TO_ALL,
     EventHead,
-    Parts,
+    RelatedNames,
     Relations,
     Remembered,
     united,
@@ -24,7 +24,7 @@ class Dependencies:
         self._last: dict[int, _Use] = {}
         self._sharers: dict[int, dict[Lane, int]] = {}
         self._last_to_all: _Use | None = None
-        self._runs: dict[str, tuple[_Use, Parts]] = {}
+        self._runs: dict[str, tuple[_Use, RelatedNames]] = {}
         self._others = 0
 
     @property
@@ -70,7 +70,7 @@ class Dependencies:
         earlier = known[1] if known else self._remembered(head)
         if earlier is None:
             return TO_ALL
-        if earlier is NO_PARTS:
+        if earlier is NO_RELATED_NAMES:
             self._runs[run] = use, relations.parts
             return relations
         self._runs[run] = use, united(earlier, relations.parts)

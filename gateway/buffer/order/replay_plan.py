@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from gateway.buffer.order.lane import END
 from gateway.events.relations import (
-    NO_PARTS,
+    NO_RELATED_NAMES,
     TO_ALL,
     EventHead,
     Ordering,
-    Parts,
+    RelatedNames,
     Relations,
     Remembered,
     united,
@@ -35,7 +35,7 @@ class ReplayPlan:
         self.start = 0 if ordering.carries else min(chosen.values(), default=END)
         """The position from which it must be shown events."""
         self._first_chosen = min(chosen.values(), default=END)
-        self._runs: OrderedDict[str, Parts] = OrderedDict()
+        self._runs: OrderedDict[str, RelatedNames] = OrderedDict()
         self._target = target
         self._ordering = ordering
         self._remembered = remembered
@@ -83,7 +83,7 @@ class ReplayPlan:
         if relations.inherits is None or not head.run:
             return relations
         # It was sent with what its run had by then, and will be again with what the run has now.
-        earlier = self._runs.pop(head.run, NO_PARTS)
+        earlier = self._runs.pop(head.run, NO_RELATED_NAMES)
         self._runs[head.run] = united(earlier, relations.parts)
         if len(self._runs) > _MOST_RUNS:
             self._runs.popitem(last=False)

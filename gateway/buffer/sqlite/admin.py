@@ -15,7 +15,7 @@ from gateway.buffer.admin import (
     Replayed,
     StoredEvent,
 )
-from gateway.buffer.footprints import Among
+from gateway.buffer.footprints import FootprintFilter
 from gateway.buffer.order.replay_plan import ReplayPlan
 from gateway.buffer.protocol import Unavailable
 from gateway.buffer.sqlite import gaps, progress, queries, rewinding
@@ -61,7 +61,9 @@ class SqliteAdmin(SqliteInspector):
         await self._store.try_to_flush()
         return await super().search(query, limit)
 
-    async def search_among(self, query: EventQuery, among: Among, limit: int) -> list[StoredEvent]:
+    async def search_among(
+        self, query: EventQuery, among: FootprintFilter, limit: int
+    ) -> list[StoredEvent]:
         await self._store.try_to_flush()
         return await super().search_among(query, among, limit)
 

@@ -10,8 +10,8 @@ import msgspec
 
 from gateway.buffer.admin import EventQuery, StoredEvent
 from gateway.buffer.footprints import (
-    Among,
     EventGroup,
+    FootprintFilter,
     FootprintTally,
     RetainedFootprint,
     footprint_id,
@@ -72,7 +72,7 @@ def page_from_bodies(db: sqlite3.Connection, after: int) -> tuple[list[RetainedF
 
 
 def search_among(
-    db: sqlite3.Connection, query: EventQuery, among: Among, limit: int
+    db: sqlite3.Connection, query: EventQuery, among: FootprintFilter, limit: int
 ) -> list[StoredEvent]:
     where, parameters = event_conditions(query)
     by_run = f"""SELECT id FROM events INDEXED BY events_by_run
@@ -88,7 +88,9 @@ def search_among(
     return stored_events(db, sorted(set(found))[-limit:])
 
 
-def _without_heads(db: sqlite3.Connection, query: EventQuery, among: Among) -> Iterator[int]:
+def _without_heads(
+    db: sqlite3.Connection, query: EventQuery, among: FootprintFilter
+) -> Iterator[int]:
     where, parameters = event_conditions(query)
     bodies = f"""SELECT id, packed FROM events NOT INDEXED
         WHERE id <= {_LAST_WITHOUT_HEAD} AND {where} ORDER BY id DESC"""

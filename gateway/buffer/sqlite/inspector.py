@@ -14,7 +14,7 @@ from gateway.buffer.admin import (
     EventQuery,
     StoredEvent,
 )
-from gateway.buffer.footprints import Among, RetainedFootprint
+from gateway.buffer.footprints import FootprintFilter, RetainedFootprint
 from gateway.buffer.sqlite import damaged_reading, footprints, queries, reading
 from gateway.buffer.sqlite.database import Corrupt, connect_reader, way_out
 from gateway.buffer.sqlite.heads import read_heads
@@ -55,7 +55,9 @@ class SqliteInspector:
     async def search(self, query: EventQuery, limit: int) -> list[StoredEvent]:
         return await self._ask(queries.search, query, limit)
 
-    async def search_among(self, query: EventQuery, among: Among, limit: int) -> list[StoredEvent]:
+    async def search_among(
+        self, query: EventQuery, among: FootprintFilter, limit: int
+    ) -> list[StoredEvent]:
         return await self._ask(footprints.search_among, query, among, limit)
 
     async def footprints(self) -> AsyncIterator[list[RetainedFootprint]]:

@@ -20,7 +20,7 @@ from gateway.buffer.sqlite.heads import read_heads
 from gateway.buffer.sqlite.progress import Finished
 from gateway.buffer.sqlite.run_states import RunStates
 from gateway.buffer.sqlite.thread import DatabaseThread
-from gateway.events.relations import NO_PARTS, EventHead, JobOrder, Ordering, Parts
+from gateway.events.relations import NO_RELATED_NAMES, EventHead, JobOrder, Ordering, RelatedNames
 from gateway.events.verdicts import Skip
 
 log = structlog.get_logger()
@@ -123,12 +123,12 @@ class SqliteQueue:
 
     # The buffer's side.
 
-    def remembered(self, head: EventHead) -> Parts | None:
+    def remembered(self, head: EventHead) -> RelatedNames | None:
         try:
             state = self._states.peek(head.run) if head.run else None
         except Unavailable:
             return None
-        return self.ordering.remembered(head, state) if state else NO_PARTS
+        return self.ordering.remembered(head, state) if state else NO_RELATED_NAMES
 
     def offer(self, events: Iterable[tuple[EventHead, Record]], at: float) -> None:
         """Take note of events that have just been committed."""

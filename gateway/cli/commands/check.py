@@ -18,7 +18,7 @@ from gateway.cli.receiver_summary import ReceiverSummary, summarize_receiver
 from gateway.cli.running import asynchronous
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import counted, size
-from gateway.config.loading import ConfigError
+from gateway.config.document import ConfigError
 from gateway.config.root import Config
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import order_warning

@@ -21,7 +21,7 @@ from gateway.datasets.model import Knowledge
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import NOTHING_KNOWN
-from gateway.transform.rewrite.learned import Claims
+from gateway.transform.rewrite.learned import LearnedLocations
 from gateway.transform.rewrite.rewriter import Rewriter
 
 _PERHAPS = "perhaps renamed, depending on which event of a run or its children comes first"
@@ -81,7 +81,7 @@ async def diff(gateways: Gateways, draft: Path, limit: int, as_json: bool) -> No
 def _pipelines(draft: Config, knowledge: Knowledge) -> dict[str, Pipeline]:
     """The draft starts from what the gateway knows, as it would after a reload."""
     pipelines: dict[str, Pipeline] = {}
-    claims = Claims(knowledge.learned)
+    claims = LearnedLocations(knowledge.learned)
     for name, target in draft.targets.items():
         rewrite = draft.rewrite_for(name)
         built = (each.rewriter for each in pipelines.values() if each.rewriter)

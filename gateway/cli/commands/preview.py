@@ -17,15 +17,15 @@ from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import tally
 from gateway.config.root import Config
 from gateway.config.sections.ingest import ANONYMOUS
-from gateway.discovery.learning import stored_learner
 from gateway.discovery.manager import Rewrites, plan_rewrites
 from gateway.events.relations import run_key
 from gateway.ingest.cleaning import CleanEvent, EventCleaner
 from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Refusal
-from gateway.transform.pipeline import SentNaming
+from gateway.locations.learner import stored_learner
+from gateway.locations.statements import statements_in
 from gateway.transform.rewrite.learned import EVERYONE, Scope, scope_of
-from gateway.transform.rewrite.learned_statements import statements_in
+from gateway.transform.sent import SentNaming
 
 
 @click.command()
@@ -126,7 +126,7 @@ class _Previewer:
         self._cleaner = EventCleaner(config.ingest, config.redact, config.server.max_event_datasets)
         self._max_bytes = config.server.max_body_bytes
         learner = stored_learner(config)
-        self._keeper = learner.keeper
+        self._recorder = learner.recorder
         self.pipelines = pipelines_of(config, targets, learner, rewrites)
         self._key_name = key_name
         senders = [Principal(key.name, key.job_namespaces) for key in config.auth.api_keys]
@@ -148,8 +148,8 @@ class _Previewer:
         self._position += 1
         # Never saved: what the input teaches lasts as long as the command.
         statements = statements_in(event.footprint)
-        changes = self._keeper.changes(statements, event.summary, self._scope_of(event))
-        self._keeper.apply(changes, event.summary.event_time, time.time())
+        changes = self._recorder.changes(statements, event.summary, self._scope_of(event))
+        self._recorder.apply(changes, event.summary.event_time, time.time())
         return {name: self._render(name, event) for name in self.pipelines}
 
     def _scope_of(self, event: CleanEvent) -> Scope:

@@ -25,7 +25,7 @@ def serve(config_path: Path | None) -> None:
     """
     _import_structlog_without_rich()
     from gateway.buffer.protocol import CannotOpen
-    from gateway.config.loading import ConfigError
+    from gateway.config.document import ConfigError
     from gateway.service import run
     from gateway.service.leftovers import EventsLost
 

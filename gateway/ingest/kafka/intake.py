@@ -15,7 +15,7 @@ from gateway.ingest.kafka.status import ReceiverReport
 from gateway.ingest.principal import Principal
 from gateway.ingest.records import IngestResult, RequestInfo, too_large
 from gateway.ingest.refusal import Reason, Refusal
-from gateway.ingest.routes import Receiver, as_refusal
+from gateway.ingest.routes import HttpIngest, as_refusal
 from gateway.workers import LARGE_EVENT_BYTES
 
 _PIECE_BYTES = 1024 * 1024
@@ -39,7 +39,7 @@ class TopicIntake:
     """Holds the records of one poll until each is stored or refused, which happens in order."""
 
     def __init__(
-        self, principal: Principal, ingest: Receiver, buffer: EventSink, report: ReceiverReport
+        self, principal: Principal, ingest: HttpIngest, buffer: EventSink, report: ReceiverReport
     ) -> None:
         self._principal = principal
         self._ingest = ingest

@@ -12,7 +12,7 @@ from gateway.config.sections.kafka_topics import KafkaReceiver
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.status import ReceiverMetrics, ReceiverReport, ReceiverStatus
 from gateway.ingest.principal import Principal
-from gateway.ingest.routes import Receiver
+from gateway.ingest.routes import HttpIngest
 
 if TYPE_CHECKING:
     from gateway.ingest.kafka.reader import TopicReader
@@ -44,7 +44,7 @@ class _Running:
 
 
 class KafkaReceivers:
-    def __init__(self, ingest: Receiver, buffer: EventSink, registry: CollectorRegistry) -> None:
+    def __init__(self, ingest: HttpIngest, buffer: EventSink, registry: CollectorRegistry) -> None:
         self._ingest = ingest
         self._buffer = buffer
         self._running: dict[str, _Running] = {}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 from yarl import URL
 
-from gateway.clients.client import Reply
+from gateway.clients.transport import Reply
 from gateway.targets.base import Answer, Finding, Verdict
 from gateway.targets.cloud.request_ids import request_id
 from gateway.targets.datazone.adapter import DataZoneAdapter

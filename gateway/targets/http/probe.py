@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 from yarl import URL
 
-from gateway.clients.client import Reply
 from gateway.clients.failures import Broken, NoAnswer, Stage
 from gateway.clients.renewal import RenewedCredentials
 from gateway.clients.tls import USE_HTTPS, complaint_about_tls
+from gateway.clients.transport import Reply
 from gateway.config.sections.clients import read_proxy
 from gateway.targets.base import Finding, Verdict
 from gateway.targets.http.adapter import HttpAdapter

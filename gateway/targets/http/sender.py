@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from yarl import URL
 
-from gateway.clients.client import Client, Reply
+from gateway.clients.client import Client
 from gateway.clients.failures import Broken, TimedOut, Unreachable
 from gateway.clients.renewal import RenewedCredentials
 from gateway.clients.retry_after import retry_after
 from gateway.clients.tls import complaint_about_tls
+from gateway.clients.transport import Reply
 from gateway.events.model import REPLAY_HEADER
 from gateway.targets.base import Answer, Verdict
 from gateway.targets.http.adapter import HttpAdapter

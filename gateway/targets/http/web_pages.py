@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.clients.client import Reply
+from gateway.clients.transport import Reply
 
 _PAGE_TYPES = ("text/html", "application/xhtml+xml")
 # White space, and the bytes of a byte order mark in UTF-8 or UTF-16.

@@ -7,7 +7,7 @@ import structlog
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from gateway.clients.client import Reply
+from gateway.clients.transport import Reply
 from gateway.events.codec import encode
 from gateway.events.memo import Memo
 from gateway.targets.base import NO_EDGES, Answer, Finding, Verdict

@@ -11,8 +11,10 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
+from gateway.events.facets import facet, text
 from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import Identifier
+from gateway.events.model import Dataset
 
 LONGEST_PATH = 1024
 
@@ -24,6 +26,10 @@ EVERYONE: Scope = ("*",)
 def scope_of(job_namespaces: Sequence[str]) -> Scope:
     """Senders with the same globs, in any order, have one scope."""
     return EVERYONE if "*" in job_namespaces else tuple(sorted(set(job_namespaces)))
+
+
+def change_of(dataset: Dataset) -> str:
+    return text(facet(dataset, "lifecycleStateChange"), "lifecycleStateChange").upper()
 
 
 class Evidence(Struct, frozen=True, array_like=True, gc=False):
@@ -59,7 +65,7 @@ Histories = dict[str, tuple[Claim, ...]]
 """By URI, with the claims of all scopes, in the order of their events' times."""
 
 
-class Claims:
+class LearnedLocations:
     def __init__(self, histories: Histories | None = None) -> None:
         self.histories = histories or {}
         self.version = 0
@@ -82,8 +88,8 @@ class Claims:
 
 
 @lru_cache(1)
-def _decoded(histories: bytes) -> Claims:
-    return Claims(msgspec.msgpack.decode(histories, type=Histories))
+def _decoded(histories: bytes) -> LearnedLocations:
+    return LearnedLocations(msgspec.msgpack.decode(histories, type=Histories))
 
 
 class ClaimChoice(Protocol):
@@ -96,7 +102,7 @@ class ClaimChoice(Protocol):
 class ClaimsInForce:
     __slots__ = ("_at", "_claims", "moment", "was_asked")
 
-    def __init__(self, claims: Claims, at: float) -> None:
+    def __init__(self, claims: LearnedLocations, at: float) -> None:
         self._claims = claims
         self._at = at
         self.moment = claims.version, at
@@ -122,7 +128,7 @@ class ClaimsInForce:
 class EachClaim:
     """Chooses no claim at first, and in each later round the next one for every path."""
 
-    def __init__(self, claims: Claims) -> None:
+    def __init__(self, claims: LearnedLocations) -> None:
         self._claims = claims
         self._round = self._most = 0
 

@@ -8,8 +8,7 @@ from gateway.events.identifiers import identifier_of
 from gateway.events.memo import Memo
 from gateway.events.model import Dataset
 from gateway.transform.rewrite.decision import Decision, Rule
-from gateway.transform.rewrite.learned import ClaimChoice
-from gateway.transform.rewrite.learned_statements import change_of
+from gateway.transform.rewrite.learned import ClaimChoice, change_of
 from gateway.transform.rewrite.references import uris
 from gateway.transform.rewrite.table_hints import hints_of
 

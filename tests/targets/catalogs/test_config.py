@@ -6,7 +6,8 @@ import sys
 import pytest
 import yaml
 
-from gateway.config.loading import ConfigError, load
+from gateway.config.document import ConfigError
+from gateway.config.loading import load
 from gateway.targets.registry import make_adapter
 from tests.targets.adapting import LAKE, target_of
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.discovery.support import path
-from tests.discovery.test_learning import Rig
+from tests.locations.test_learning import Rig
 from tests.support.events import facet, run_event
 from tests.transform.rewrite.support import LAKE, Feed, dataset
 from tests.transform.rewrite.support import table as hive_table

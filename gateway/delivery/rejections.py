@@ -5,7 +5,7 @@ import time
 MANY = 20
 
 
-class Refusals:
+class RejectionStreak:
     """Counts since the target last showed that it takes events."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from gateway.events.facets import facet, objects, text
 from gateway.events.identifiers import Identifier, identifier_of, is_named, previous_identifier
 from gateway.events.model import Dataset, datasets
 from gateway.events.paths import path_uri, split_root
-from gateway.transform.rewrite.learned import LONGEST_PATH, Evidence
+from gateway.transform.rewrite.learned import LONGEST_PATH, Evidence, change_of
 
 _MOST_STATEMENTS = 5000
 _LARGEST_EVIDENCE = 4096
@@ -40,10 +40,6 @@ def may_state_something(footprint: bytes) -> bool:
 def statements_in(footprint: bytes) -> tuple[Statement, ...]:
     """Most events say what their job's last one said, and are not decoded."""
     return _cached(footprint) if len(footprint) <= _LARGEST_CACHED else _read(footprint)
-
-
-def change_of(dataset: Dataset) -> str:
-    return text(facet(dataset, "lifecycleStateChange"), "lifecycleStateChange").upper()
 
 
 def _read(footprint: bytes) -> tuple[Statement, ...]:

@@ -5,15 +5,10 @@ from collections.abc import Sequence
 
 from gateway.buffer.protocol import Buffer, Receipt, Record, Unavailable
 from gateway.config.root import Config
-from gateway.discovery.learning import Learner
+from gateway.locations.learner import Learner
+from gateway.locations.recorder import ClaimChange
+from gateway.locations.statements import Statement, TableAt, may_state_something, statements_in
 from gateway.transform.rewrite.learned import Scope, scope_of
-from gateway.transform.rewrite.learned_history import ClaimChange
-from gateway.transform.rewrite.learned_statements import (
-    Statement,
-    TableAt,
-    may_state_something,
-    statements_in,
-)
 from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
 
 
@@ -38,7 +33,7 @@ class LearningAppender:
     async def append(self, records: Sequence[Record]) -> list[Receipt]:
         if not self._is_wanted:
             return await self._buffer.append(records)
-        keeper, receipts = self._learner.keeper, list[Receipt]()
+        recorder, receipts = self._learner.recorder, list[Receipt]()
         for number, record in enumerate(records):
             if not may_state_something(record.footprint):
                 continue
@@ -51,11 +46,11 @@ class LearningAppender:
                 continue
             # A batch is accepted at one instant, but its earlier events mean the earlier table.
             if number > len(receipts) and any(
-                each.path in keeper.claims.histories for each in changes
+                each.path in recorder.claims.histories for each in changes
             ):
                 await self._learner.save()
                 receipts += await self._buffer.append(records[len(receipts) : number])
-            keeper.apply(changes, summary.event_time, time.time())
+            recorder.apply(changes, summary.event_time, time.time())
         if not self._learner.is_saved:
             await self._learner.save()
         return receipts + await self._buffer.append(records[len(receipts) :])
@@ -65,17 +60,19 @@ class LearningAppender:
 
         Times cannot settle that: a claim has the time of its first event, not of the latest.
         """
-        keeper, own = self._learner.keeper, self._from_history
+        recorder, own = self._learner.recorder, self._from_history
         scope = scope_of(record.job_namespaces)
-        changes = keeper.changes(statements, record.summary, scope)
+        changes = recorder.changes(statements, record.summary, scope)
         if record.targets is None:
             if own:
                 own.difference_update(each[:2] for each in changes)
                 own.difference_update((scope, s.path) for s in statements if type(s) is TableAt)
             return changes
-        if len(own) > 2 * keeper.count:
-            own.intersection_update([each for each in own if keeper.is_claimed(*each)])
-        changes = [each for each in changes if each[:2] in own or not keeper.is_claimed(*each[:2])]
+        if len(own) > 2 * recorder.count:
+            own.intersection_update([each for each in own if recorder.is_claimed(*each)])
+        changes = [
+            each for each in changes if each[:2] in own or not recorder.is_claimed(*each[:2])
+        ]
         own.update(each[:2] for each in changes)
         return changes
 

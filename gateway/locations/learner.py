@@ -8,11 +8,11 @@ import structlog
 from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
 from gateway.config.root import Config
-from gateway.discovery.learned_file import LearnedFile
 from gateway.discovery.manager import storage_of
 from gateway.events.claim_store import ClaimsLost, ClaimStore
+from gateway.locations.file import LearnedFile
+from gateway.locations.recorder import LocationRecorder
 from gateway.transform.rewrite.learned import Claim
-from gateway.transform.rewrite.learned_history import ClaimKeeper
 
 # A store that is slow or broken must not keep producers waiting, or cost them their events.
 _PATIENCE_SECONDS = 2
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 class Learner:
     def __init__(self, store: ClaimStore | None) -> None:
-        self.keeper = ClaimKeeper()
+        self.recorder = LocationRecorder()
         self.problem: str | None = None
         """Why the latest claims are in memory only."""
         self._store = store
@@ -36,15 +36,15 @@ class Learner:
 
     @property
     def is_saved(self) -> bool:
-        return not self.keeper.unsaved and self._saving is None
+        return not self.recorder.unsaved and self._saving is None
 
     async def save(self) -> None:
         """Return once the claims are durable, or that has proved slow. It is then tried on."""
-        if self._saving is None and self._store and self.keeper.unsaved:
+        if self._saving is None and self._store and self.recorder.unsaved:
             self._saving = asyncio.create_task(self._save_all(self._store))
         if self._saving and not self.problem:
             # Not for claims that come after this call: in a stream of them it would never end.
-            wanted = self._batches_begun + bool(self.keeper.unsaved)
+            wanted = self._batches_begun + bool(self.recorder.unsaved)
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS), self._progress:
                     await self._progress.wait_for(
@@ -75,7 +75,7 @@ class Learner:
         until_saved = AsyncRetrying(
             retry=retry_if_result(lambda saved: not saved), wait=wait_exponential(0.1, max=30)
         )
-        while self.keeper.unsaved:
+        while self.recorder.unsaved:
             await until_saved(self._try_to_save, store)
         self._saving = None
         await self._announce()
@@ -85,8 +85,8 @@ class Learner:
             self._progress.notify_all()
 
     async def _try_to_save(self, store: ClaimStore) -> bool:
-        keeper = self.keeper
-        batch, keeper.unsaved = keeper.unsaved, {}
+        recorder = self.recorder
+        batch, recorder.unsaved = recorder.unsaved, {}
         self._batches_begun += 1
         encoded = {
             f"{since!r} {path}": msgspec.msgpack.encode(claim) if claim else None
@@ -96,9 +96,9 @@ class Learner:
             await store.save(encoded)
         except Exception as error:
             if isinstance(error, ClaimsLost):
-                histories = keeper.claims.histories.items()
+                histories = recorder.claims.histories.items()
                 batch = {(path, each.since): each for path, claims in histories for each in claims}
-            keeper.unsaved = batch | keeper.unsaved
+            recorder.unsaved = batch | recorder.unsaved
             if self.problem != (problem := str(error) or type(error).__name__):
                 log.warning("learned locations cannot be stored", problem=problem)
             self.problem = problem
@@ -111,7 +111,7 @@ class Learner:
         since, _, path = key.partition(" ")
         try:
             claim = None if value is None else msgspec.msgpack.decode(value, type=Claim)
-            self.keeper.put((path, float(since)), claim)
+            self.recorder.put((path, float(since)), claim)
         except ValueError as error:
             log.warning("ignoring a stored learned location", problem=str(error))
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from gateway.events.event_time import epoch_seconds
 from gateway.events.identifiers import Identifier
 from gateway.events.model import Summary
-from gateway.transform.rewrite.learned import EVERYONE, Claim, Claims, Evidence, Scope
-from gateway.transform.rewrite.learned_statements import Statement, TableAt, TableGone
+from gateway.locations.statements import Statement, TableAt, TableGone
+from gateway.transform.rewrite.learned import EVERYONE, Claim, Evidence, LearnedLocations, Scope
 
 MOST_CLAIMS = 50_000
 """In one scope."""
@@ -40,9 +40,9 @@ class _ScopeIndex:
         self.ended: OrderedDict[str, None] = OrderedDict()
 
 
-class ClaimKeeper:
+class LocationRecorder:
     def __init__(self, most_claims: int = MOST_CLAIMS) -> None:
-        self.claims = Claims()
+        self.claims = LearnedLocations()
         self.count = 0
         self.forgotten = 0
         """How many claims have given way to the bounds."""

@@ -12,17 +12,17 @@ import pytest
 
 from gateway.buffer.protocol import Receipt
 from gateway.config.root import Config
-from gateway.discovery.learned_file import NewerLearnedFile
-from gateway.discovery.learning import Learner, stored_learner
 from gateway.events.packing import unpack
 from gateway.events.relations import EventHead
 from gateway.ingest.principal import Principal
 from gateway.ingest.records import IngestSettings, RecordMaker, RequestInfo
-from gateway.service.learning import LearningAppender
+from gateway.locations.appending import LearningAppender
+from gateway.locations.file import NewerLearnedFile
+from gateway.locations.learner import Learner, stored_learner
+from gateway.locations.recorder import MOST_CLAIMS_PER_PATH, LocationRecorder
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
-from gateway.transform.rewrite.learned_history import MOST_CLAIMS_PER_PATH, ClaimKeeper
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.workers import Worker
 from tests.discovery.support import path, writing, written
@@ -68,7 +68,7 @@ class Rig:
 
     def pipeline(self, known=NOTHING_KNOWN, **changes):
         rewrite = type(self.config.rewrite)(**self.config.rewrite.model_dump() | changes)
-        target, claims = self.config.targets["a"], self.learner.keeper.claims
+        target, claims = self.config.targets["a"], self.learner.recorder.claims
         return Pipeline(target, rewrite, make_adapter, Rewriter(rewrite, known), claims)
 
     def sent(self, pipeline=None):
@@ -219,22 +219,22 @@ async def test_nothing_is_learned_when_switched_off(tmp_path):
 async def test_a_large_event_is_read_in_the_worker(rig):
     await rig.send(writing(*(path(f"t{n}", f"db.t{n}") for n in range(2500))))
     rig.worker.close()
-    assert rig.learner.keeper.paths == 2500
+    assert rig.learner.recorder.paths == 2500
 
 
 async def test_bounds_give_up_dropped_and_unheard_of_tables_first(rig, tmp_path):
-    rig.learner.keeper = ClaimKeeper(most_claims=4)
+    rig.learner.recorder = LocationRecorder(most_claims=4)
     await rig.send(path("a", "db.a"), path("b", "db.b"), path("c", "db.c"), path("c", None, "DROP"))
     await rig.send(path("d", "db.d"), path("a", "db.a"), path("e", "db.e"), path("f", "db.f"))
     for each in (rig, Rig(tmp_path)):
-        assert {uri[-1] for uri in each.learner.keeper.claims.histories} == set("adef")
-    assert rig.learner.keeper.forgotten == 3
+        assert {uri[-1] for uri in each.learner.recorder.claims.histories} == set("adef")
+    assert rig.learner.recorder.forgotten == 3
 
 
 async def test_a_path_keeps_a_bounded_history(rig):
     for number in range(MOST_CLAIMS_PER_PATH + 1):
         await rig.send(path("t", f"db.t{number}"), BARE)
-    assert rig.learner.keeper.count == MOST_CLAIMS_PER_PATH
+    assert rig.learner.recorder.count == MOST_CLAIMS_PER_PATH
     assert rig.names()[1:4:2] == [URI, "spark_catalog.db.t1"]
 
 
@@ -245,7 +245,7 @@ async def test_a_store_that_fails_costs_no_event_and_is_tried_again(tmp_path):
     assert "learned.db" in rig.learner.problem
     (tmp_path / "missing").mkdir()
     await until(lambda: rig.learner.problem is None)
-    assert Rig(tmp_path / "missing").learner.keeper.paths == 1
+    assert Rig(tmp_path / "missing").learner.recorder.paths == 1
 
 
 async def test_a_newer_format_is_refused(rig, tmp_path):
@@ -261,9 +261,9 @@ async def test_a_released_file_opens_whole_and_for_everyone(tmp_path):
     released = ROOT / "tests/data/learned-format-1.db.gz"
     (tmp_path / "learned.db").write_bytes(gzip.decompress(released.read_bytes()))
     rig = Rig(tmp_path)
-    assert rig.learner.keeper.count == 5
+    assert rig.learner.recorder.count == 5
     await rig.send(BARE, path("u"), path("v"))
-    learned_at = rig.learner.keeper.claims.histories["s3://lake/v"][-1].since
+    learned_at = rig.learner.recorder.claims.histories["s3://lake/v"][-1].since
     rig.stored = [(record, learned_at) for record, _ in rig.stored]
     assert rig.names() == [B, "ice.db.u", "s3://lake/v"]
 
@@ -273,12 +273,12 @@ async def test_a_damaged_file_is_written_anew_with_all_that_is_known(rig, tmp_pa
     (tmp_path / "learned.db").write_bytes(b"noise" * 1000)
     await rig.send(path("u", "db.b"))
     await until(lambda: rig.learner.is_saved)
-    assert Rig(tmp_path).learner.keeper.paths == 2
+    assert Rig(tmp_path).learner.recorder.paths == 2
     (tmp_path / "learned.db").write_bytes(b"noise" * 1000)
     restarted = Rig(tmp_path)
     await restarted.send(path("v", "db.a"))
     await until(lambda: restarted.learner.is_saved)
-    assert Rig(tmp_path).learner.keeper.paths == 1
+    assert Rig(tmp_path).learner.recorder.paths == 1
 
 
 async def test_an_event_waits_for_its_own_claim_and_not_for_later_ones(rig):
@@ -300,7 +300,7 @@ async def test_an_event_waits_for_its_own_claim_and_not_for_later_ones(rig):
     first = asyncio.create_task(rig.send(path("a", "db.a")))
     await until(lambda: store.saves)
     second = asyncio.create_task(rig.send(path("b", "db.b")))
-    await until(lambda: learner.keeper.unsaved)
+    await until(lambda: learner.recorder.unsaved)
     assert not rig.stored
     store.saves[0].set()
     await first

@@ -1,0 +1,1 @@
+"""Learning from events which table lies at a path, and storing that."""
