@@ -36,7 +36,7 @@ bench: $(VENV)/.test
 pins:
 	rm -rf $(VENV)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[datazone,google,kafka,test,lint]'
+	$(BIN)/pip install --quiet --editable '.[datazone,google,kafka,postgres,test,lint]'
 	{ head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > $(VENV)/pins
 	mv $(VENV)/pins constraints.txt
 
@@ -52,5 +52,5 @@ $(VENV)/.run: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
-	$(INSTALL) '.[datazone,google,kafka,test,lint]'
+	$(INSTALL) '.[datazone,google,kafka,postgres,test,lint]'
 	touch $@

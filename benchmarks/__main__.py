@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import backlog, datasets, kafka, large, lookup, peers, sending, slow
+from benchmarks import backlog, datasets, large, lookup, peers, sending, slow
 from benchmarks.backends import Backends
 from benchmarks.bench import Bench
 from benchmarks.processes import machine_ticks
@@ -18,7 +18,6 @@ PARTS = {
     "peers": peers,
     "large": large,
     "slow": slow,
-    "kafka": kafka,
     "backlog": backlog,
     "datasets": datasets,
     "lookup": lookup,

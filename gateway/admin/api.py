@@ -63,10 +63,6 @@ class Api:
         ]
 
     async def _identity(self, request: web.Request) -> web.Response:
-        buffer = self._runtime.config.buffer
-        if buffer.type == "kafka":
-            servers = ",".join(sorted(buffer.bootstrap_servers))
-            return reply(messages.Identity(f"kafka://{servers}/{buffer.topic}"))
         return reply(messages.Identity(self._instance))
 
     async def _status(self, request: web.Request) -> web.Response:

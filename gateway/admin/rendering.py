@@ -63,7 +63,7 @@ async def render_stored(
     pipeline, summary = runtime.pipeline(target), event.summary
     run = pipeline.stateful and run_key(summary.run_id, summary.namespace, summary.job)
     state = await runtime.run_state(target, run) if run else None
-    position = int(event.id.rpartition("-")[2])
+    position = int(event.id)
 
     async def render_with(others: Mapping[str, bytes | None]) -> tuple[Rendering, Prepared | None]:
         arguments = pipeline, body, event.key_name, position, state, event.accepted_at, others

@@ -69,14 +69,13 @@ async def first_wait(buffer: Inspector, target: str, ordering: Ordering) -> str 
 async def _waits(
     buffer: Inspector, target: str, ordering: Ordering, limit: int
 ) -> AsyncGenerator[tuple[EventHead, Callable[[], _Wait]]]:
-    earlier: dict[int | None, _Earlier] = defaultdict(_Earlier)
+    seen = _Earlier()
     try:
         async with aclosing(buffer.pending_heads(target)) as heads:
             async for head in heads:
                 if (limit := limit - 1) < 0:
                     return
                 if isinstance(relations := ordering.relations(head, target), Relations):
-                    seen = earlier[head.partition]
                     event = head, seen.with_carried(head, relations)
                     yield head, partial(seen.wait_of, *event)
                     seen.add(*event)

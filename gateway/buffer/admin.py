@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gateway.buffer.retained import RetainedReader
 
 DeliveryState = Literal["pending", "delivered", "skipped", "dead", "dropped", "purged", "done"]
-"""`done` is delivered or skipped, from a buffer that does not record which."""
+"""`done` is delivered or skipped, migrated from a Kafka buffer, which did not record which."""
 
 NO_TARGET = "(no target)"
 """What events are pending for while the config has no target. No real one can have this name."""
@@ -39,7 +39,7 @@ class Backlog(Struct, frozen=True, kw_only=True):
     dead_letters: int = 0
     dead_letter_bytes: int = 0
     dropped: int = 0
-    """Given up undelivered: past `max_backlog_bytes`, or lost to a Kafka topic's retention."""
+    """Given up undelivered: past `max_backlog_bytes`."""
     paused: bool = False
     removed: bool = False
 
@@ -50,15 +50,13 @@ class BufferUsage(Struct, frozen=True, kw_only=True):
     history_bytes: int | None = None
     """The part of `bytes` that no target waits for, which gives way when space is short."""
     max_bytes: int | None = None
-    retention_seconds: float | None = None
-    """Set where undelivered events are lost at this age."""
     problem: str | None = None
     salvaged_at: float | None = None
     """When the file was last found damaged and rebuilt."""
     lost_events: int | None = None
     """The undelivered events that could not be read then, or any time before."""
     unrouted_events: int | None = None
-    """Accepted while there was no target, and kept for the first. Kafka does not count them."""
+    """Accepted while there was no target, and kept for the first."""
 
 
 class BufferStatus(BufferUsage, frozen=True, kw_only=True):
@@ -159,7 +157,7 @@ class Inspector(Protocol):
         """Return a page, newest first; `after` is the last id of the page before."""
 
     def pending_heads(self, target: str) -> AsyncGenerator[EventHead]:
-        """Yield a target's pending events in order; with Kafka, one partition after another."""
+        """Yield a target's pending events in order."""
 
     def export(self, target: str | None, dead_letters: bool) -> AsyncIterator[bytes]:
         """Yield the JSON of each pending event (or dead letter) once, in the order accepted.

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from gateway.buffer.admin import BufferAdmin
 from gateway.config.root import Config
-from gateway.events.claim_store import ClaimStore
 from gateway.events.model import Summary
 from gateway.events.relations import Ordering
 
@@ -147,10 +146,6 @@ class EventSink(Protocol):
 class Buffer(EventSink, Protocol):
     @property
     def admin(self) -> BufferAdmin: ...
-
-    @property
-    def shared_claims(self) -> ClaimStore | None:
-        """Where replicas share what they learn about paths; None if the buffer has one user."""
 
     @property
     def problem(self) -> str | None:

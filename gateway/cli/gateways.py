@@ -183,7 +183,7 @@ async def _stopped(
 
 def _config_for(directory: Path) -> "Config":
     from gateway.config.root import Config
-    from gateway.config.sections.sqlite import SqliteSettings
+    from gateway.config.sections.buffer import SqliteSettings
 
     return Config(buffer=SqliteSettings(path=directory))
 

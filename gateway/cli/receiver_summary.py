@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from gateway.clients.failures import NoAnswer
-from gateway.config.sections.kafka_topics import KafkaReceiver
+from gateway.config.sections.kafka import KafkaReceiver
 from gateway.targets.base import Finding
 
 

@@ -12,7 +12,7 @@ from gateway.cli import output
 from gateway.cli.errors import Failure
 from gateway.cli.gateways import Gateways, Replica
 from gateway.cli.options import combined, json_option
-from gateway.cli.text import counted, one_line, shorten
+from gateway.cli.text import counted, shorten
 
 _POLL_SECONDS = 0.5
 
@@ -95,11 +95,6 @@ async def _still_behind(
     """A busy target's backlog is never empty, so only events older than the replay count."""
     elapsed = time.monotonic() - queued_at
     status = await replica.status()
-    if status.buffer.type == "kafka" and status.buffer.problem:
-        # The figures are then the last known, which may be from before the replay.
-        raise Failure(
-            f"the events are queued, but cannot be followed: {one_line(status.buffer.problem)}"
-        )
     return {
         name: each
         for name, each in status.targets.items()

@@ -1,6 +1,5 @@
 """A buffer that is read directly, since no gateway runs on it."""
 
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -15,9 +14,11 @@ from gateway.buffer.admin import EventQuery, Inspector, StoredEvent
 from gateway.buffer.opening import open_inspector
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from gateway.cli import output
-from gateway.cli.errors import Failure
+from gateway.cli.errors import BadConfig, Failure
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import one_line
+from gateway.config.document import ConfigError
+from gateway.config.loading import refuse_kafka_buffer
 from gateway.config.root import Config
 from gateway.datasets.changes import outcomes_in_use
 from gateway.datasets.index import DatasetIndex
@@ -117,11 +118,14 @@ class StoppedBuffer:
 async def open_stopped(
     config: Config, *, is_whole: bool, names_from: Path | None = None
 ) -> AsyncIterator[StoppedBuffer]:
+    try:
+        refuse_kafka_buffer(config, None)
+    except ConfigError as error:
+        raise BadConfig(str(error)) from error
     buffer = config.buffer
-    place = buffer.path if buffer.type == "sqlite" else f"the Kafka topic {buffer.topic}"
+    assert buffer.type != "kafka"
+    place = buffer.path if buffer.type == "sqlite" else buffer.place
     output.note(f"Reading the buffer in {place} directly.")
-    # The client logs each failed attempt; what matters reaches us as an exception.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     try:
         inspector = await open_inspector(config)
         try:

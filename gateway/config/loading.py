@@ -78,3 +78,13 @@ def load_admin(path: Path) -> Admin:
 def _default_document() -> Document:
     archive = {"type": "file", "path": "data/lineage.jsonl", "identifiers": "original"}
     return Document({"targets": {"archive": archive}})
+
+
+def refuse_kafka_buffer(config: Config, path: Path | None) -> None:
+    """Such a config loads, since `migrate` needs it, but nothing else can use its buffer."""
+    if config.buffer.type == "kafka":
+        raise ConfigError(
+            "buffer.type: kafka no longer serves. Stop every replica, copy the config to NEW.yaml "
+            "with a postgres or sqlite buffer, and move the events there with "
+            f"`lineage-gateway migrate --from {path or 'OLD.yaml'} --config NEW.yaml`"
+        )

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from gateway.config.sections.admin import Admin, refuse_shared_token
 from gateway.config.sections.base import Misplaced, Section
+from gateway.config.sections.buffer import KafkaSettings, PostgresSettings, SqliteSettings
 from gateway.config.sections.ingest import (
     ANONYMOUS,
     JWT,
@@ -18,16 +19,14 @@ from gateway.config.sections.ingest import (
     Server,
     require_auth_off_loopback,
 )
-from gateway.config.sections.kafka import KafkaSettings, order_warning
-from gateway.config.sections.kafka_topics import KafkaReceiver, check_topics, topic_warnings
+from gateway.config.sections.kafka import KafkaReceiver, check_topics, topic_warnings
 from gateway.config.sections.rewrite import Rewrite
-from gateway.config.sections.sqlite import SqliteSettings
 from gateway.events.globs import glob_matcher
 from gateway.targets.registry import Target
 
 PREFIX = "LINEAGE_GATEWAY_"
 DELIMITER = "__"
-# A name is a metric's label, part of a URL and part of a Kafka group's name.
+# A name is a metric's label, part of a URL and, for a receiver, of a Kafka group's name.
 TARGET_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
@@ -58,7 +57,9 @@ class Config(BaseSettings, Section):
     redact: Redact = Redact()
     """Which secrets are removed from events before they are stored."""
     buffer: Annotated[
-        Annotated[SqliteSettings, Tag("sqlite")] | Annotated[KafkaSettings, Tag("kafka")],
+        Annotated[SqliteSettings, Tag("sqlite")]
+        | Annotated[PostgresSettings, Tag("postgres")]
+        | Annotated[KafkaSettings, Tag("kafka")],
         Discriminator(_buffer_type),
     ] = SqliteSettings()
     """Where accepted events wait for their targets."""
@@ -93,9 +94,6 @@ class Config(BaseSettings, Section):
             names.append(ANONYMOUS)
         return [*names, *self.receivers]
 
-    def targets_in_related_order(self) -> list[str]:
-        return [name for name, target in self.targets.items() if target.order == "related"]
-
     @model_validator(mode="after")
     def _check_listeners(self) -> Self:
         hosts = {_address(self.server.host), _address(self.admin.host)}
@@ -119,12 +117,6 @@ class Config(BaseSettings, Section):
                     ("targets", name, key),
                     "needs a rewrite block with the metalake, here or at the top level",
                 )
-            if target.max_backlog_bytes and isinstance(self.buffer, KafkaSettings):
-                raise Misplaced(
-                    ("targets", name, "max_backlog_bytes"),
-                    "has no effect with Kafka, where a backlog never blocks other targets; "
-                    "buffer.retention_hours bounds it",
-                )
             if place := target.exclusive_place():
                 key, where = place
                 if (first := writers.setdefault(where, name)) != name:
@@ -141,13 +133,18 @@ class Config(BaseSettings, Section):
                     ("receivers", name),
                     "filters and metrics know a key by this name already; choose another",
                 )
-        check_topics(self.receivers, self.targets, self.buffer)
+        check_topics(self.receivers, self.targets)
         return self
 
     def warnings(self) -> list[str]:
         if not self.targets:
             return ["there are no targets: events wait in the buffer for the first that is added"]
-        return [*self._rewrite_warnings(), *self._key_name_warnings(), *self._kafka_warnings()]
+        return [
+            *self._rewrite_warnings(),
+            *self._key_name_warnings(),
+            *topic_warnings(self.receivers, self.targets),
+            *self._replica_warnings(),
+        ]
 
     def _rewrite_warnings(self) -> Iterator[str]:
         if self.rewrite and all(self.rewrite_for(n) is not self.rewrite for n in self.targets):
@@ -163,16 +160,13 @@ class Config(BaseSettings, Section):
                         f"there are {', '.join(senders)}"
                     )
 
-    def _kafka_warnings(self) -> Iterator[str]:
-        yield from topic_warnings(self.receivers, self.targets, self.buffer)
-        if not isinstance(self.buffer, KafkaSettings):
-            return
-        if self.buffer.partitions > 1 and (ordered := self.targets_in_related_order()):
-            count = self.buffer.partitions
-            yield f"buffer.partitions is {count}: on such a topic {order_warning(ordered)}"
+    def _replica_warnings(self) -> Iterator[str]:
         for name, target in self.targets.items():
-            if warning := target.warning_with_kafka(self.buffer):
-                yield f"targets.{name}: {warning}"
+            if self.buffer.type == "postgres" and (place := target.exclusive_place()):
+                yield (
+                    f"targets.{name}.{place[0]} is written by whichever replica delivers, so it "
+                    "gets all events only on a volume that the replicas share"
+                )
 
 
 def _check_name(kind: str, name: str) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -35,20 +35,8 @@ class Attempt(Struct, frozen=True, gc=False):
     """For an unclear answer: the run state to store if the event is judged to be bad."""
 
 
-class SharedClaims(Protocol):
-    """What other replicas have learned about paths reaches this one a little later."""
-
-    def may_lag(self, at: float) -> bool: ...
-
-    async def catch_up(self, at: float) -> None:
-        """Raises `Unavailable`."""
-
-
 class Attempter:
-    def __init__(
-        self, pipeline: Pipeline, sender: Sender, worker: Worker, claims: SharedClaims | None = None
-    ) -> None:
-        self._claims = claims
+    def __init__(self, pipeline: Pipeline, sender: Sender, worker: Worker) -> None:
         self.pipeline = pipeline
         self.sender = sender
         self._worker = worker
@@ -70,10 +58,10 @@ class Attempter:
             )
         try:
             others: _States = {}
-            prepared = await self._prepare_with_all_claims(entry, packed, state, others)
+            prepared = await self._prepare(entry, packed, state, others)
             while isinstance(prepared, Prepared) and prepared.needs_states:
                 others |= {key: await queue.run_state(key) for key in prepared.needs_states}
-                prepared = await self._prepare_with_all_claims(entry, packed, state, others)
+                prepared = await self._prepare(entry, packed, state, others)
         except Unavailable as error:
             return Attempt(Answer(Verdict.UNAVAILABLE, detail=str(error)))
         except WorkerDied as error:
@@ -105,20 +93,6 @@ class Attempter:
                 return await self._worker.run(_packed_state_if_dead, *arguments)
             return _packed_state_if_dead(*arguments)
         return None
-
-    async def _prepare_with_all_claims(
-        self, entry: Entry, packed: bytes, state: bytes | None, others: _States
-    ) -> Prepared | Outcome:
-        shared, claims = self._claims, self.pipeline.claims
-        if not (claims and shared and shared.may_lag(entry.accepted_at)):
-            return await self._prepare(entry, packed, state, others)
-        version = claims.version
-        prepared = await self._prepare(entry, packed, state, others)
-        if isinstance(prepared, Prepared) and prepared.needs_claims:
-            await shared.catch_up(entry.accepted_at)
-            if claims.version != version:
-                return await self._prepare(entry, packed, state, others)
-        return prepared
 
     async def _prepare(
         self, entry: Entry, packed: bytes, state: bytes | None, others: _States

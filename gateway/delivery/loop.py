@@ -165,8 +165,6 @@ class TargetLoop:
         slots = 1 if self._witness.is_out or self._refusals.are_many else self._settings.concurrency
         if self._stopped or self._explain_hold or len(self._attempts) >= slots:
             return None
-        if self._hurried and self._queue.drained:
-            return None  # what is left in a shared buffer is for the other replicas
         now = monotonic()
         if self._streak.next_start > now:
             self._wake_at(self._streak.next_start, now)

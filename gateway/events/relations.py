@@ -35,11 +35,10 @@ class EventHead(Struct, gc=False):
     """The only targets that it is meant for; None for all."""
     footprint: bytes | None
     """None if it is over LARGEST_FOOTPRINT, and empty if the event is damaged."""
-    partition: int | None = None
 
     @property
     def id(self) -> str:
-        return str(self.position) if self.partition is None else f"{self.partition}-{self.position}"
+        return str(self.position)
 
 
 class Relations(Struct, frozen=True, gc=False):

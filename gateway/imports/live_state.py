@@ -47,7 +47,7 @@ class LiveState:
         self._judged_pages = 0
         self._has_new_history = False
         self._copied_at: dict[str, float] = {}
-        self._latest: dict[int | None, float] = {}
+        self._latest = -inf
         self._runs: dict[str, RelatedNames] = {}
 
     @property
@@ -85,9 +85,8 @@ class LiveState:
 
     def _note(self, event: RetainedEvent) -> None:
         head = event.head
-        # A clock can step back, and replicas' clocks differ; the log's order is what holds.
-        place = max(event.accepted_at, self._latest.get(head.partition, -inf))
-        self._latest[head.partition] = event.accepted_at = place
+        # A clock can step back; the log's order is what holds.
+        self._latest = event.accepted_at = place = max(event.accepted_at, self._latest)
         relations = self._ordering.relations(head, self._target)
         if not isinstance(relations, Relations):
             return

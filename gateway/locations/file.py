@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from gateway.events.claim_store import ClaimsLost
+from gateway.locations.store import ClaimsLost
 
 _VERSION = 1
 
@@ -21,8 +21,6 @@ class NewerLearnedFile(OSError):
 
 class LearnedFile:
     """Is a `ClaimStore`. The file is made when there is first something to keep."""
-
-    is_shared = False
 
     def __init__(self, directory: Path) -> None:
         self._path = directory / "learned.db"
@@ -52,9 +50,6 @@ class LearnedFile:
         except sqlite3.Error as error:
             self._note_damage(error)
             raise OSError(f"{self._path}: {error}") from error
-
-    async def catch_up(self) -> None:
-        """Nobody else writes the file."""
 
     def _note_damage(self, error: Exception) -> None:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -1,7 +1,6 @@
-"""Keeps what events have taught about paths in a store, and reads what other replicas put there."""
+"""Keeps what events have taught about paths in a store."""
 
 import asyncio
-import time
 
 import msgspec
 import structlog
@@ -9,9 +8,9 @@ from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
 from gateway.config.root import Config
 from gateway.discovery.manager import storage_of
-from gateway.events.claim_store import ClaimsLost, ClaimStore
 from gateway.locations.file import LearnedFile
 from gateway.locations.recorder import LocationRecorder
+from gateway.locations.store import ClaimsLost, ClaimStore
 from gateway.transform.rewrite.learned import Claim
 
 # A store that is slow or broken must not keep producers waiting, or cost them their events.
@@ -29,8 +28,6 @@ class Learner:
         self._saving: asyncio.Task[None] | None = None
         self._batches_begun = self._batches_saved = 0
         self._progress = asyncio.Condition()
-        self._caught_up_at = 0.0
-        self._catching_up = asyncio.Lock()
         if store:
             store.watch(self._put)
 
@@ -52,19 +49,6 @@ class Learner:
                     )
             except TimeoutError:
                 self.problem = self.problem or "the store is slow"
-
-    def may_lag(self, at: float) -> bool:
-        """Tell whether another replica may have made a claim by then that is not known here."""
-        return at >= self._caught_up_at and self._store is not None and self._store.is_shared
-
-    async def catch_up(self, at: float) -> None:
-        """Raises what the store does. Those who call at the same time share one reading."""
-        called_at = time.time()
-        async with self._catching_up:
-            if self._store and self.may_lag(min(at, called_at)):
-                began = time.time()
-                await self._store.catch_up()
-                self._caught_up_at = began
 
     async def close(self) -> None:
         if saving := self._saving:

@@ -19,7 +19,7 @@ from gateway.ingest.refusal import RefusalNote
 from gateway.ingest.routes import HttpIngest
 from gateway.ingest.tls import ListenerTls
 from gateway.locations.appending import LearningAppender
-from gateway.locations.learner import Learner, stored_learner
+from gateway.locations.learner import stored_learner
 from gateway.service.deletions import Deletions
 from gateway.service.gauges import Gauges
 from gateway.service.reloading import Reloader
@@ -41,8 +41,7 @@ class Gateway:
         self.registry.register(self._gauges)
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(namespace="lineage_gateway", registry=self.registry)
-        shared = buffer.shared_claims
-        self.learner = Learner(shared) if shared else stored_learner(config)
+        self.learner = stored_learner(config)
         self._appender = LearningAppender(buffer, self.learner, self.worker)
         self._appender.configure(config)
         self.routing = Routing(buffer, self.worker, self.registry, self.learner)

@@ -65,7 +65,6 @@ def _of_buffer(status: BufferStatus, writable: bool) -> Iterator[Metric]:
         ("bytes", status.bytes, "The space in use."),
         ("history_bytes", status.history_bytes, "The part of it that gives way when needed."),
         ("max_bytes", status.max_bytes, "The space at which new events are refused."),
-        ("retention_seconds", status.retention_seconds, "The age at which events are lost."),
         ("unrouted_events", status.unrouted_events, "Events that wait for a first target."),
         ("lost_events", status.lost_events, "Undelivered events that damage to the file took."),
         ("salvaged_timestamp_seconds", salvaged_at, "When damage was last repaired; 0 if never."),

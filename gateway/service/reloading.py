@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from gateway.config.document import ConfigError, fingerprint
-from gateway.config.loading import Loaded, load
+from gateway.config.loading import Loaded, load, refuse_kafka_buffer
 from gateway.config.root import Config
 from gateway.config.sections.base import Section
 from gateway.service.certificates import check_certificates
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 _POLL_SECONDS = 0.5
 _POLLS_BETWEEN_RETRIES = 10
-_LIVE_BUFFER_SETTINGS = {"sqlite": {"max_bytes", "retention_hours"}, "kafka": {"sasl", "tls"}}
+_LIVE_BUFFER_SETTINGS = {"max_bytes", "retention_hours", "await_migration", "password"}
 
 
 class Reloader:
@@ -80,6 +80,7 @@ class Reloader:
     async def _reload(self, is_news: bool) -> None:
         try:
             loaded = await asyncio.to_thread(load, self._path)
+            refuse_kafka_buffer(loaded.config, self._path)
             config, waiting = _keep_fixed_settings(self._config, loaded.config)
             await asyncio.to_thread(check_certificates, config)
             await self._adopt(config)
@@ -124,8 +125,8 @@ def _keep_fixed_settings(running: Config, new: Config) -> tuple[Config, list[str
         "admin": keep("admin", ["host", "port"]),
     }
     if running.buffer.type == new.buffer.type:
-        live = _LIVE_BUFFER_SETTINGS[new.buffer.type]
-        sections["buffer"] = keep("buffer", [key for key, _ in new.buffer if key not in live])
+        fixed = [key for key, _ in new.buffer if key not in _LIVE_BUFFER_SETTINGS]
+        sections["buffer"] = keep("buffer", fixed)
     else:
         sections["buffer"] = running.buffer
         waiting.append("buffer.type")

@@ -67,7 +67,7 @@ class Routing:
                 sender = open_sender(target, pipeline.adapter)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"targets.{name}: {error}") from error
-            plan.attempters[name] = Attempter(pipeline, sender, self._worker, self.learner)
+            plan.attempters[name] = Attempter(pipeline, sender, self._worker)
         return plan
 
     async def adopt(self, plan: Plan) -> None:

@@ -75,8 +75,6 @@ class Prepared(Struct, frozen=True):
     """To be stored with the outcome, also that of a skipped event. None if it did not change."""
     edits: Counter[str]
     """By EDIT_REASONS."""
-    needs_claims: bool = False
-    """It has a bare path, whose name depends on what has been learned."""
     other_states: tuple[tuple[str, bytes], ...] = ()
     """The changed states of its job and its parents, by key, to be stored like `run_state`."""
     needs_states: tuple[str, ...] = ()
@@ -162,8 +160,7 @@ class Pipeline:
             bodies, skipped, detail = [], str(skip.reason), skip.detail
             edits.clear()
         new_state = dump_state(state, run_state) if state else None
-        needs_claims = bool(claims and claims.was_asked)
-        return Prepared(bodies, skipped, detail, new_state, edits, needs_claims, others.changed())
+        return Prepared(bodies, skipped, detail, new_state, edits, others.changed())
 
     def state_if_dead(self, body: bytes, position: int, run_state: bytes | None) -> bytes | None:
         """Keep a dead letter's end or retry, but not its datasets, which could spoil others."""

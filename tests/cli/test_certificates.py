@@ -16,7 +16,7 @@ OAUTH2 = {"type": "oauth2", "client_id": "gateway", "client_secret": "a-client-s
 PLACES = (
     "server",
     "auth.jwt",
-    "buffer",
+    "receivers.in",
     "rewrite.discover",
     "rewrite.discover.auth",
     "targets.a",
@@ -33,7 +33,7 @@ def with_tls_at(place, tls):
     config = {
         "server": {},
         "auth": {"jwt": {"jwks_url": URL, "issuer": "us", "audience": "gateway"}},
-        "buffer": {"type": "kafka", "bootstrap_servers": ["127.0.0.1:1"]},
+        "receivers": {"in": {"type": "kafka", "bootstrap_servers": ["127.0.0.1:1"], "topic": "t"}},
         "rewrite": {"metalake": "lake", "discover": remote()},
         "targets": {"a": {"type": "gravitino", **remote(), "rewrite": own}},
     }

@@ -49,7 +49,7 @@ async def test_commands_cover_each_replica_and_say_which(cli, gateway, backend):
     assert f"cannot reach {absent}" in partly.stderr
     assert f"{two.admin_url}: Resumed t." in partly.stdout
 
-    # Two addresses of one buffer, as with replicas on Kafka: it counts once and is acted on once.
+    # Two addresses of one buffer, as with replicas on PostgreSQL: it counts once and is acted on once.
     shared = ("--url", two.admin_url, "--url", f"http://localhost:{two.admin_port}")
     [status] = (await cli(None, "status", "--json", *shared)).lines
     assert (len(status["replicas"]), status["targets"]["t"]["dead_letters"]) == (2, 2)

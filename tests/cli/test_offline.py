@@ -1,7 +1,6 @@
 """The commands that need no gateway: `check`, `preview` and `config schema`."""
 
 import json
-import sys
 
 from tests.support.events import facet, run_event
 from tests.support.ports import free_port
@@ -34,14 +33,15 @@ async def test_check_sums_up_targets_and_warnings_without_secrets(cli, gateway):
     assert not (unstarted.directory / "data").exists()
 
 
-async def test_check_warns_that_kafka_needs_its_extra(cli, gateway, monkeypatch):
+async def test_a_kafka_buffer_is_refused_with_the_command_that_moves_it(cli, gateway):
     buffer = {"type": "kafka", "bootstrap_servers": f"127.0.0.1:{free_port()}", "partitions": 1}
     unstarted = await gateway(start=False, buffer=buffer, targets={"a": plain()})
-    assert (await cli(unstarted, "check", "--json")).lines[0]["warnings"] == []
-    monkeypatch.setitem(sys.modules, "aiokafka", None)
-    assert "`kafka` extra" in (await cli(unstarted, "check")).stdout
-    [warning] = (await cli(unstarted, "check", "--json")).lines[0]["warnings"]
-    assert "`kafka` extra" in warning
+    command = f"lineage-gateway migrate --from {unstarted.config_file} --config NEW.yaml"
+    assert command in (await cli(unstarted, "check", exits=2)).stderr
+    assert "lineage-gateway migrate" in (await cli(unstarted, "status", exits=2)).stderr
+    served = await unstarted.run("serve")
+    assert served.returncode == 2
+    assert command in served.stderr
 
 
 async def test_a_bad_config_exits_2_naming_file_and_key(cli, gateway, events_file):

@@ -40,16 +40,6 @@ def loaded(tmp_path):
             },
             "round in a circle",
         ),
-        ({"buffer": topic(), "targets": {"out": topic("lineage.state")}}, "is the buffer's"),
-        ({"buffer": topic(), "receivers": {"in": topic()}}, "receivers.in.topic.*the buffer's"),
-        (
-            {
-                "buffer": topic(),
-                "receivers": {"in": topic("a", group="lineage.out")},
-                "targets": {"out": topic("b")},
-            },
-            "a target's progress",
-        ),
         ({"receivers": {"a": topic(group="g"), "b": topic(group="g")}}, "each gets a part"),
         ({"receivers": {"anonymous": topic()}}, "know a key by this name"),
         (

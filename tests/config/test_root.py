@@ -7,7 +7,7 @@ import pytest
 from gateway.config.loading import load
 
 FILE = "{type: file, path: a}"
-KAFKA = "buffer: {type: kafka, bootstrap_servers: ['k:9092'], partitions: 1}\n"
+POSTGRES = "buffer: {type: postgres, url: 'postgresql://db/lineage'}\n"
 MARQUEZ = "type: marquez, url: 'http://m'"
 
 
@@ -38,10 +38,9 @@ MARQUEZ = "type: marquez, url: 'http://m'"
             f"targets:\n  a: {FILE}\n  b: {{type: file, path: ./b/../a}}",
             "gateway.yaml:3: targets.b.path: target a writes there too",
         ),
-        (
-            KAFKA + f"targets: {{a: {{{MARQUEZ}, max_backlog_bytes: 9}}}}",
-            "targets.a.max_backlog_bytes: has no effect with Kafka",
-        ),
+        ("buffer: {type: postgres, url: 'jdbc:postgresql://db/d'}", "remove `jdbc:`"),
+        ("buffer: {type: postgres, url: 'db:5432'}", "buffer.url: must be a URL such as"),
+        (POSTGRES.replace("}", ", schema: pg_x}"), "buffer.schema: must be a name"),
         ("server: {tls: {key_file: k}}", "server.tls: key_file needs cert_file"),
     ],
 )
@@ -65,12 +64,7 @@ def test_sections_that_contradict_each_other_are_refused(refused, text, expected
             f"targets: {{a: {{{MARQUEZ}, filter: {{include: {{key_names: [sprak]}}}}}}}}",
             "targets.a.filter: 'sprak' matches no key name; there are anonymous",
         ),
-        (KAFKA + f"targets: {{a: {FILE}}}", "each replica's file gets a part"),
-        (KAFKA + f"targets: {{a: {{{MARQUEZ}, timeout_seconds: 31}}}}", "arrive out of order"),
-        (
-            KAFKA.replace(", partitions: 1", "") + f"targets: {{a: {{{MARQUEZ}}}}}",
-            "buffer.partitions is 12: on such a topic only each job's own events reach a in order",
-        ),
+        (POSTGRES + f"targets: {{a: {FILE}}}", "a.path is written by whichever replica delivers"),
         (
             "targets:\n  a:\n    type: file\n    path: a\n    facets: {drop: [x], keep: [x]}",
             "gateway.yaml:5: targets.a.facets: drop 'x' has no effect",
@@ -82,8 +76,8 @@ def test_a_setting_without_effect_gets_one_warning(loaded, text, expected):
     assert expected in warning
 
 
-def test_one_port_on_two_addresses_and_the_defaults_with_kafka_are_fine(loaded):
-    text = KAFKA + f"admin: {{host: 127.0.0.2, port: 5080}}\ntargets: {{a: {{{MARQUEZ}}}}}"
+def test_one_port_on_two_addresses_and_the_defaults_with_postgres_are_fine(loaded):
+    text = POSTGRES + f"admin: {{host: 127.0.0.2, port: 5080}}\ntargets: {{a: {{{MARQUEZ}}}}}"
     assert loaded(text).warnings == []
 
 

@@ -3,7 +3,7 @@
 import { token } from "./api.js";
 import { details } from "./details.js";
 import { focus, h, patch } from "./dom.js";
-import { bytes, duration } from "./format.js";
+import { bytes } from "./format.js";
 import { lists } from "./lists.js";
 import { lock, unlock } from "./loading.js";
 import { icon } from "./parts.js";
@@ -51,11 +51,7 @@ function topBar() {
 }
 
 function bufferGauge(buffer) {
-  if (!buffer.max_bytes) {
-    const kept =
-      buffer.retention_seconds && `keeps events for ${duration(buffer.retention_seconds)}`;
-    return h("p.gauge", h("b", "Buffer"), [buffer.type, kept].filter(Boolean).join(", "));
-  }
+  if (!buffer.max_bytes) return h("p.gauge", h("b", "Buffer"), buffer.type);
   const history = buffer.history_bytes ?? 0;
   const { needed, isHigh } = bufferUse(buffer);
   const bar = (name, size) => h("rect", { class: name, height: 1, width: size / buffer.max_bytes });

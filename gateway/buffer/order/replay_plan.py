@@ -44,11 +44,6 @@ class ReplayPlan:
         self._exclusive: dict[int, int] = {}
         self._first = self._first_to_all = END
 
-    def choose(self, job: str, position: int) -> None:
-        """For a caller that learns what is chosen as it goes: before `add` of that event."""
-        self.firsts[job] = min(position, self.firsts.get(job, END))
-        self._first_chosen = min(self._first_chosen, position)
-
     def add(self, head: EventHead) -> None:
         relations, position = self._relations(head), head.position
         if relations is None or not self._is_related(head, relations):

@@ -76,14 +76,6 @@ class Schedule:
         lanes = self._unwritten.values() if self.pending > len(self.out) else ()
         return any(lane and lane.holds_up_others for lane in lanes)
 
-    def heads(self) -> dict[str, int]:
-        """Return each job's first pending position."""
-        return {job: lane.head for job, lane in self._lanes.items() if lane.head != END}
-
-    def has(self, job: str, position: int) -> bool:
-        lane = self._lanes.get(job)
-        return lane is not None and lane.after(position - 1) == position
-
     def position_after(self, position: int) -> int | None:
         """Return the next pending position, whatever it waits for."""
         later = min((lane.after(position) for lane in self._lanes.values()), default=END)
@@ -188,11 +180,6 @@ class Schedule:
             if not entry.withdrawn and unwanted(entry):
                 entry.withdrawn = True
                 self._withdrawn += 1
-
-    def reinstate(self, entry: Entry) -> None:
-        """Undo `withdraw`, if there has been no reset since the entry's event was added."""
-        entry.withdrawn = False
-        self._withdrawn -= 1
 
     def _come_back(self, entry: Entry) -> bool:
         if self.out.get(entry.job) is not entry:

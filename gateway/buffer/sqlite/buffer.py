@@ -80,8 +80,6 @@ async def _open(config: Config, path: Path, lock: ExitStack) -> "SqliteBuffer":
 
 
 class SqliteBuffer:
-    shared_claims = None
-
     def __init__(self, store: Store, admin: SqliteAdmin, appender: Appender) -> None:
         self.admin = admin
         self._loop = asyncio.get_running_loop()

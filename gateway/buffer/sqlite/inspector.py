@@ -20,7 +20,7 @@ from gateway.buffer.sqlite.database import Corrupt, connect_reader, way_out
 from gateway.buffer.sqlite.heads import read_heads
 from gateway.buffer.sqlite.retained import SqliteRetained
 from gateway.buffer.sqlite.thread import DatabaseThread
-from gateway.config.sections.sqlite import SqliteSettings
+from gateway.config.sections.buffer import SqliteSettings
 from gateway.events.packing import unpack_or_empty
 from gateway.events.relations import EventHead
 

@@ -12,7 +12,7 @@ from gateway.buffer.sqlite.database import (
     transaction,
 )
 from gateway.buffer.sqlite.state_expiry import StateExpiry
-from gateway.config.sections.sqlite import SqliteSettings
+from gateway.config.sections.buffer import SqliteSettings
 
 _EMPTY_PAGES = 23
 _EVENTS_PER_STEP = 200

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from gateway.cli.running import asynchronous
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import counted, size
 from gateway.config.document import ConfigError
+from gateway.config.loading import refuse_kafka_buffer
 from gateway.config.root import Config
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import order_warning
@@ -65,13 +65,11 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     loaded = load_config(config_path)
     config = loaded.config
     try:
+        refuse_kafka_buffer(config, config_path)
         check_certificates(config)
     except ConfigError as error:
         raise BadConfig(f"{config_path or 'The built-in config'}: {error}") from error
     warnings = list(loaded.warnings)
-    # Not an error, since the config may be meant for another machine.
-    if config.buffer.type == "kafka" and find_spec("aiokafka") is None:
-        warnings.append("buffer.type is kafka: `serve` needs the `kafka` extra, which is missing")
     rewrites = stored_rewrites(config)
     pipelines = pipelines_of(config, config.targets, rewrites=rewrites)
     targets = {name: _summarize(config, name, pipeline) for name, pipeline in pipelines.items()}
@@ -134,7 +132,8 @@ def _show_gateway(config: Config) -> None:
     if buffer.type == "sqlite":
         storage = f"sqlite in {buffer.path}, up to {size(buffer.max_bytes)}"
     else:
-        storage = f"kafka topic {buffer.topic} on {', '.join(buffer.bootstrap_servers)}"
+        assert buffer.type == "postgres"
+        storage = f"postgres in {buffer.place}, up to {size(buffer.max_bytes)}"
     scheme = "https" if server.tls else "http"
     guard = "with a token" if admin.token else "console and commands on loopback only"
     output.say(("Ingest", "bold"), f"{scheme} on {server.host}:{server.port}; {', '.join(senders)}")

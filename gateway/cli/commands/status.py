@@ -173,6 +173,4 @@ def _describe_space(space: BufferUsage) -> str:
         )
     if space.history_bytes:
         parts.append(f"{size(space.history_bytes)} of it history that gives way")
-    if space.retention_seconds:
-        parts.append(f"events are kept for {span(space.retention_seconds)}")
     return ", ".join(parts)

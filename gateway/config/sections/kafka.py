@@ -1,23 +1,17 @@
-"""How to reach Kafka, and the Kafka buffer."""
+"""How to reach Kafka, and the topics that receivers read and targets write."""
 
 import re
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
+from itertools import combinations
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
-from gateway.config.sections.base import Section, Tls
+from gateway.config.sections.base import Misplaced, Section, Tls
 
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):(\d{1,5})")
-# Kafka allows 249 characters, and the names of the other two topics start with this one.
-_TOPIC = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
-
-
-def order_warning(targets: list[str]) -> str:
-    """Say what a topic of several partitions means for targets with `order: related`."""
-    return (
-        f"only each job's own events reach {', '.join(targets)} in order, so a backlog can leave "
-        "a wrong graph there; use a topic of one partition, or set `order: job`"
-    )
+_TOPIC = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
 class Sasl(Section):
@@ -60,43 +54,90 @@ class KafkaConnection(Section):
         return found
 
 
-class KafkaSettings(KafkaConnection):
-    type: Literal["kafka"]
-    """Keeps everything in Kafka, so that any number of replicas can share the work."""
-    topic: str = "lineage-gateway"
-    """The topic of events. The other topics' and the consumer groups' names start with it."""
-    partitions: int = Field(default=12, ge=1, le=1000)
-    """For a topic that the gateway creates. Only 1 keeps related events of all jobs in order."""
-    replication_factor: int | None = Field(default=None, ge=1, le=32767)
-    """For topics that the gateway creates. Unset: 3, or as many brokers as there are."""
-    retention_hours: PositiveFloat = 168
-    """For a topic that the gateway creates. Events older than this are lost, delivered or not."""
-    max_message_bytes: int = Field(default=8 * 1024**2, ge=64 * 1024, le=96 * 1024**2)
-    """For topics that the gateway creates. It limits an event's size after compression."""
-    read_ahead_bytes: int = Field(default=32 * 1024**2, ge=1024)
-    """Memory for each target's pending events, which lets other jobs pass a stuck one."""
-    session_timeout_seconds: float = Field(default=45, ge=1, le=1800)
-    """How long after a replica falls silent the others take over its partitions."""
-    write_timeout_seconds: PositiveFloat = 3.5
-    """How long an event may wait for the brokers before it gets 503."""
+class KafkaTopic(KafkaConnection):
+    topic: str
+    """The topic's name. It must exist: the gateway does not create it."""
 
     @property
-    def topics(self) -> tuple[str, str, str]:
-        """Those of events, of state and of dead letters."""
-        return self.topic, f"{self.topic}.state", f"{self.topic}.dead-letters"
+    def url(self) -> str:
+        return f"kafka://{','.join(self.bootstrap_servers)}/{self.topic}"
 
     @field_validator("topic")
     @classmethod
     def _is_a_topic_name(cls, topic: str) -> str:
         if not _TOPIC.fullmatch(topic):
-            raise ValueError(
-                "must be up to 200 letters, digits, '.', '_' and '-', "
-                "starting with a letter or digit"
-            )
+            raise ValueError("must name one topic, in up to 249 letters, digits, '.', '_' and '-'")
         return topic
 
-    def warnings(self) -> list[str]:
-        found = super().warnings()
-        if self.write_timeout_seconds >= 5:
-            found.append("write_timeout_seconds is past the 5 s after which producers give up")
-        return found
+    @model_validator(mode="after")
+    def _has_the_library(self) -> Self:
+        if find_spec("aiokafka") is None:
+            raise Misplaced(
+                ("type",), "install the gateway with its `kafka` extra: pip install '.[kafka]'"
+            )
+        return self
+
+
+class KafkaReceiver(KafkaTopic):
+    type: Literal["kafka"]
+    """Reads events from a topic, as OpenLineage's Kafka transport writes them."""
+    group: str | None = Field(default=None, min_length=1, max_length=249)
+    """The consumer group, which replicas share. Unset: lineage-gateway-NAME."""
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where a group that has never read the topic begins."""
+    job_namespaces: tuple[str, ...] = ("*",)
+    """Globs of the job namespaces that records may report on. A DatasetEvent needs "*"."""
+    session_timeout_seconds: float = Field(default=45, ge=1, le=1800)
+    """How long after a replica falls silent the others take over its partitions."""
+
+    def group_for(self, name: str) -> str:
+        return self.group or f"lineage-gateway-{name}"
+
+    @field_validator("job_namespaces")
+    @classmethod
+    def _allows_something(cls, globs: tuple[str, ...]) -> tuple[str, ...]:
+        if not globs:
+            raise ValueError('is empty, so every record would be refused; ["*"] allows everything')
+        return globs
+
+
+def check_topics(receivers: Mapping[str, KafkaReceiver], targets: Mapping[str, object]) -> None:
+    """Refuse what would send events round in a circle, or take them from another reader."""
+    for path, one, other, problem in _same_names(receivers, targets):
+        if _share_a_broker(one, other):
+            raise Misplaced(path, problem)
+
+
+def topic_warnings(
+    receivers: Mapping[str, KafkaReceiver], targets: Mapping[str, object]
+) -> Iterator[str]:
+    """One cluster may go by several addresses, which the config cannot tell."""
+    for path, _, _, problem in _same_names(receivers, targets):
+        yield f"{'.'.join(path)}: unless their bootstrap_servers are different clusters, {problem}"
+
+
+def _same_names(
+    receivers: Mapping[str, KafkaReceiver], targets: Mapping[str, object]
+) -> Iterator[tuple[tuple[str, ...], KafkaConnection, KafkaConnection, str]]:
+    writers = {name: each for name, each in targets.items() if isinstance(each, KafkaTopic)}
+    for target, writer in writers.items():
+        for name, receiver in receivers.items():
+            if writer.topic == receiver.topic:
+                problem = f"receiver {name} reads this topic, so events would go round in a circle"
+                yield ("targets", target, "topic"), writer, receiver, problem
+    for (first, one), (name, other) in combinations(receivers.items(), 2):
+        if (one.topic, one.group_for(first)) == (other.topic, other.group_for(name)):
+            problem = f"receiver {first} reads this topic in the same group, so each gets a part"
+            yield ("receivers", name, "group"), one, other, problem
+
+
+def _share_a_broker(one: KafkaConnection, other: KafkaConnection) -> bool:
+    return not _addresses(one).isdisjoint(_addresses(other))
+
+
+def _addresses(connection: KafkaConnection) -> set[tuple[str, int]]:
+    found = set()
+    for server in connection.bootstrap_servers:
+        host, _, port = server.lower().rpartition(":")
+        found.add(("localhost" if host in ("127.0.0.1", "[::1]") else host.rstrip("."), int(port)))
+    return found

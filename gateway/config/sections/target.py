@@ -6,7 +6,6 @@ from pydantic import Field, model_validator
 
 from gateway.config.sections.base import Misplaced
 from gateway.config.sections.delivery import Delivering
-from gateway.config.sections.kafka import KafkaSettings
 from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.shaping import Shaping
 
@@ -33,10 +32,6 @@ class BaseTarget(Delivering, Shaping):
 
     def exclusive_place(self) -> tuple[str, str] | None:
         """Return a key and what it names, if no other target may write there."""
-        return None
-
-    def warning_with_kafka(self, buffer: KafkaSettings) -> str | None:
-        """Say what does not work as expected when replicas share a Kafka buffer."""
         return None
 
     def auth_type(self) -> str | None:

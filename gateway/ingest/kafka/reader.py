@@ -13,7 +13,7 @@ from gateway.clients.failures import NoAnswer
 from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers
 from gateway.clients.kafka.checks import check_reading, partitions_of
 from gateway.clients.kafka.internals import stop_consumer
-from gateway.config.sections.kafka_topics import KafkaReceiver
+from gateway.config.sections.kafka import KafkaReceiver
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.membership import ANSWER_SECONDS, ReceiverMembership
 from gateway.ingest.kafka.status import ReceiverReport

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry
 
 from gateway.buffer.protocol import EventSink
 from gateway.config.root import Config
-from gateway.config.sections.kafka_topics import KafkaReceiver
+from gateway.config.sections.kafka import KafkaReceiver
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.status import ReceiverMetrics, ReceiverReport, ReceiverStatus
 from gateway.ingest.principal import Principal

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import PositiveInt, field_validator
 
-from gateway.config.sections.kafka import KafkaSettings
 from gateway.config.sections.target import BaseTarget
 
 
@@ -27,6 +26,3 @@ class FileTarget(BaseTarget):
 
     def exclusive_place(self) -> tuple[str, str]:
         return "path", os.path.realpath(self.path)
-
-    def warning_with_kafka(self, buffer: KafkaSettings) -> str:
-        return "with Kafka, each replica's file gets a part of the events"

@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from gateway.config.sections.kafka_topics import KafkaTopic
+from gateway.config.sections.kafka import KafkaTopic
 from gateway.config.sections.target import BaseTarget
 
 

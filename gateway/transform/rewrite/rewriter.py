@@ -48,7 +48,7 @@ class Rewriter:
         )
         self._learned = LearnedNames(self.decide)
         # An entry holds its event, so that no other can come to have the same id.
-        self._recent: dict[object, tuple[Event, Event, Counter[str], bool]] = {}
+        self._recent: dict[object, tuple[Event, Event, Counter[str]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Each large event takes its pipeline to the worker process, which builds the index once.
@@ -162,10 +162,8 @@ class Rewriter:
                 del self._recent[next(iter(self._recent))]
             counted: Counter[str] = Counter()
             rewritten = self.rewrite(event, counted, omits, claims)
-            self._recent[key] = event, rewritten, counted, bool(claims and claims.was_asked)
-        _, rewritten, counted, was_asked = self._recent[key]
-        if claims:
-            claims.was_asked |= was_asked
+            self._recent[key] = event, rewritten, counted
+        _, rewritten, counted = self._recent[key]
         edits.update(counted)
         return rewritten
 

@@ -12,7 +12,7 @@ from gateway.buffer.protocol import Outcome
 from gateway.buffer.sqlite import clock, database, progress
 from gateway.buffer.sqlite.appending import Appender
 from gateway.buffer.sqlite.space import Space
-from gateway.config.sections.sqlite import SqliteSettings
+from gateway.config.sections.buffer import SqliteSettings
 from gateway.transform.shape.state import job_lineage_key
 from tests.buffer.support import record
 from tests.support.events import run_event

@@ -11,13 +11,7 @@ class ClaimsLost(OSError):
 class ClaimStore(Protocol):
     """Durable keys and values. A value of None stands for a deletion."""
 
-    @property
-    def is_shared(self) -> bool: ...
-
     def watch(self, put: Callable[[str, bytes | None], None]) -> None:
         """Call `put` with all that is stored, and later with what others store."""
 
     async def save(self, claims: Mapping[str, bytes | None]) -> None: ...
-
-    async def catch_up(self) -> None:
-        """Pass on all that was stored before the call."""

@@ -1,0 +1,113 @@
+"""Where accepted events are stored."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+)
+
+from gateway.config.sections.base import Section
+from gateway.config.sections.kafka import KafkaConnection
+
+
+class DatabaseSettings(Section):
+    max_bytes: PositiveInt = 10 * 1024**3
+    """At this size history gives way, and then new events are refused with 503."""
+    retention_hours: NonNegativeFloat = 24
+    """How long after acceptance a delivered event is kept for `trace` and `replay`."""
+
+
+class SqliteSettings(DatabaseSettings):
+    type: Literal["sqlite"] = "sqlite"
+    """Keeps events in a database file on this machine."""
+    path: Path = Path("data")
+    """The directory that holds the buffer; one gateway at a time may use it."""
+    ephemeral: bool = False
+    """The directory ends with the process, as a sidecar's does. Events that are undelivered when
+    the gateway stops are then logged as lost, and it exits with 1."""
+
+
+class PostgresSettings(DatabaseSettings):
+    type: Literal["postgres"]
+    """Keeps events in PostgreSQL 14 or later, which any number of replicas can share."""
+    url: SecretStr
+    """A connection URL as libpq takes it, such as postgresql://user@host/db?sslmode=verify-full."""
+    password: SecretStr | None = None
+    """The user's password, in place of one in the URL."""
+    schema_name: str = Field(default="lineage_gateway", alias="schema")
+    """The schema in which the gateway makes its tables. Replicas share a buffer by sharing it."""
+    await_migration: bool = False
+    """Accept events, but deliver none until `migrate` has moved an older buffer into this one."""
+
+    @property
+    def place(self) -> str:
+        """Says where the buffer is, without the password."""
+        from psycopg.conninfo import conninfo_to_dict
+
+        parts = conninfo_to_dict(self.url.get_secret_value())
+        server = ":".join(str(parts[key]) for key in ("host", "port") if key in parts)
+        return f"schema {self.schema_name} of {server or 'localhost'}/{parts.get('dbname', '')}"
+
+    @field_validator("url")
+    @classmethod
+    def _is_for_libpq(cls, url: SecretStr) -> SecretStr:
+        try:
+            from psycopg import ProgrammingError
+            from psycopg.conninfo import conninfo_to_dict
+        except ImportError:
+            raise ValueError(
+                "install the gateway with its `postgres` extra: pip install '.[postgres]'"
+            ) from None
+        text = url.get_secret_value().strip()
+        if text.startswith("jdbc:"):
+            raise ValueError("is a JDBC URL; remove `jdbc:` from its start")
+        try:
+            if conninfo_to_dict(text):
+                return SecretStr(text)
+        except (ProgrammingError, UnicodeError):
+            pass  # libpq's message quotes the URL, and so the password
+        raise ValueError(
+            "must be a URL such as postgresql://user@host:5432/database?sslmode=require, with "
+            "only libpq's parameters; give a password with special characters as buffer.password"
+        )
+
+    @field_validator("schema_name")
+    @classmethod
+    def _is_a_schema_name(cls, name: str) -> str:
+        if not (0 < len(name.encode()) < 64 and name.isprintable()) or name.startswith("pg_"):
+            raise ValueError("must be a name of 1 to 63 bytes that does not start with pg_")
+        return name
+
+
+class KafkaSettings(KafkaConnection):
+    """A buffer of release 0.1.0, which only `migrate` reads."""
+
+    type: Literal["kafka"]
+    """No longer serves. `lineage-gateway migrate` moves such a buffer into a database."""
+    topic: str = "lineage-gateway"
+    """The topic of events. The other topics' and the consumer groups' names start with it."""
+    partitions: int = 12
+    """Has no effect."""
+    replication_factor: int | None = None
+    """Has no effect."""
+    retention_hours: PositiveFloat = 168
+    """Has no effect."""
+    max_message_bytes: int = 8 * 1024**2
+    """Has no effect."""
+    read_ahead_bytes: int = 32 * 1024**2
+    """Has no effect."""
+    session_timeout_seconds: float = 45
+    """Has no effect."""
+    write_timeout_seconds: PositiveFloat = 3.5
+    """Has no effect."""
+
+    @property
+    def topics(self) -> tuple[str, str, str]:
+        """Those of events, of state and of dead letters."""
+        return self.topic, f"{self.topic}.state", f"{self.topic}.dead-letters"

@@ -1,5 +1,0 @@
-from tests.buffer.contract import BufferContract
-
-
-class TestKafka(BufferContract):
-    pass
