@@ -21,6 +21,7 @@ test-integration: $(VENV)/.test
 	$(BIN)/pytest tests/integration $(ARGS)
 
 test-ecosystem: $(VENV)/.test
+	tools/install-postgres
 	PATH="$(abspath $(BIN)):$$PATH" tools/install-ecosystem
 	$(BIN)/pytest tests/ecosystem $(ARGS)
 

@@ -8,7 +8,11 @@ from tests.support.gateway import Gateway
 from tests.support.ports import release_ports
 
 pytest.register_assert_rewrite(
-    "tests.buffer.contract", "tests.order.contract", "tests.targets.contract"
+    "tests.buffer.contract",
+    "tests.buffer.space_contract",
+    "tests.buffer.window_contract",
+    "tests.order.contract",
+    "tests.targets.contract",
 )
 
 os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"

@@ -15,7 +15,13 @@ from gateway.admin.rendering import render_stored
 from gateway.admin.replies import parameters, reply, reply_lines
 from gateway.admin.runtime import Runtime, with_live_waits
 from gateway.admin.samples import INTERVAL_SECONDS, Sampler
-from gateway.admin.status import RefusedRequest, TargetStatus, summarize_buffer, without_secrets
+from gateway.admin.status import (
+    TargetStatus,
+    newest_first,
+    report_of_replica,
+    summarize_buffer,
+    without_secrets,
+)
 from gateway.admin.waiting import first_wait
 from gateway.buffer.admin import DeadLetterQuery, EventQuery, NotFound
 from gateway.datasets.index import DatasetIndex
@@ -67,7 +73,8 @@ class Api:
 
     async def _status(self, request: web.Request) -> web.Response:
         runtime = self._runtime
-        stored = summarize_buffer(await runtime.buffer_admin.status())
+        stored = summarize_buffer(await runtime.buffer_admin.status(), runtime.config)
+        own = report_of_replica(runtime.config, runtime.config_problem, runtime.refusals())
         health = runtime.health()
         status = structs.replace(
             stored,
@@ -81,9 +88,7 @@ class Api:
             config_problem=runtime.config_problem,
             discovery=runtime.indexes(),
             receivers=runtime.receivers(),
-            refusals=msgspec.convert(
-                runtime.refusals(), list[RefusedRequest], from_attributes=True
-            ),
+            refusals=newest_first([*own.refusals, *stored.refusals]),
         )
         return reply(status)
 

@@ -9,6 +9,7 @@ from aiohttp import web
 from gateway.admin.api import Api
 from gateway.admin.console_api import ConsoleApi
 from gateway.admin.datasets_api import DatasetsApi
+from gateway.admin.forwarding import forwarding
 from gateway.admin.guard import guard
 from gateway.admin.replies import errors_as_json
 from gateway.admin.runtime import Runtime
@@ -59,7 +60,7 @@ def create_admin_app(runtime: Runtime) -> web.Application:
         await asyncio.wait([task])
         await unresolved.close()
 
-    app = web.Application(middlewares=[guard(runtime), errors_as_json])
+    app = web.Application(middlewares=[guard(runtime), errors_as_json, forwarding(runtime)])
     app.router.add_get("/metrics", metrics)
     app.add_routes(Api(runtime, sampler, datasets).routes())
     app.add_routes(DatasetsApi(datasets).routes())

@@ -16,6 +16,8 @@ from gateway.admin.replies import refuse
 from gateway.admin.runtime import Runtime
 from gateway.config.sections.ingest import is_loopback
 
+FORWARDED_HEADER = "Lineage-Gateway-Forwarded"
+
 _OPEN_PATHS = frozenset({"/metrics", "/healthz", "/readyz"})
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 
@@ -23,7 +25,7 @@ _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 def guard(runtime: Runtime) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path not in _OPEN_PATHS:
+        if request.path not in _OPEN_PATHS and not _is_forwarded(request, runtime):
             token = runtime.config.admin.token
             refusal = _judge(request, token.get_secret_value() if token else None)
             if refusal is not None:
@@ -31,6 +33,14 @@ def guard(runtime: Runtime) -> Middleware:
         return await handler(request)
 
     return check
+
+
+def _is_forwarded(request: web.Request, runtime: Runtime) -> bool:
+    """Another replica's guard has judged such a request."""
+    offered = request.headers.get(FORWARDED_HEADER)
+    return offered is not None and hmac.compare_digest(
+        _digest(offered), _digest(runtime.forwarding_secret)
+    )
 
 
 def _judge(request: web.Request, token: str | None) -> web.Response | None:

@@ -20,7 +20,6 @@ from gateway.admin.replies import reply
 from gateway.admin.runtime import Runtime
 from gateway.buffer.admin import Conflict, NotFound
 from gateway.buffer.protocol import EventSink, Unavailable
-from gateway.discovery.manager import storage_of
 from gateway.imports.live_state import LiveState
 from gateway.imports.messages import ImportReport
 from gateway.imports.spool import EventSpool
@@ -66,13 +65,14 @@ class ImportsApi:
         runtime, target = self._runtime, request.match_info["target"]
         if target not in runtime.health():
             raise NotFound(f"the config has no target {target!r}")
-        reader = runtime.buffer_admin.retained(target)
-        spool = EventSpool(storage_of(runtime.config))
+        reader = runtime.buffer_admin
+        buffer = runtime.config.buffer
+        spool = EventSpool(buffer.path if buffer.type == "sqlite" else None)
         live = LiveState(target, runtime.pipeline(target).order, reader, self._sink, spool)
         try:
             # In this order, an event that is deleted meanwhile is either put aside or counted lost.
             await live.catch_up()
-            report = ImportReport(id=uuid.uuid4().hex, lost_until=await reader.lost_until())
+            report = ImportReport(id=uuid.uuid4().hex, lost_until=await reader.lost_until(target))
         except BaseException:
             spool.close()
             raise
@@ -118,7 +118,7 @@ class ImportsApi:
     async def _why_to_wait(self, target: str) -> str | None:
         """History must leave producers room, and must not make a best-effort target drop any."""
         config = self._runtime.config
-        if config.buffer.type != "sqlite" or target not in config.targets:
+        if config.buffer.type == "kafka" or target not in config.targets:
             return None
         backlog = (await self._runtime.buffer_admin.status()).targets[target]
         own_limit = config.targets[target].max_backlog_bytes

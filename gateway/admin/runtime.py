@@ -1,5 +1,6 @@
 """What the admin API knows of the running gateway."""
 
+from collections.abc import AsyncGenerator, Callable
 from typing import Protocol
 
 from prometheus_client import CollectorRegistry
@@ -32,6 +33,14 @@ class Runtime(Protocol):
 
     @property
     def worker(self) -> Worker: ...
+
+    @property
+    def ask_leader(self) -> Callable[[bytes], AsyncGenerator[bytes]] | None:
+        """Takes a request to the replica that delivers. None where this is that replica."""
+
+    @property
+    def forwarding_secret(self) -> str:
+        """Lets through the other replicas' requests, which this process puts to itself."""
 
     def health(self) -> dict[str, Health]: ...
 

@@ -1,16 +1,22 @@
 """The status report: what the API serves, and what `status` makes from a stopped buffer."""
 
+from collections.abc import Iterable
 from typing import Literal
 from urllib.parse import urlsplit, urlunsplit
 
+import msgspec
 from msgspec import Struct, structs
 
-from gateway.buffer.admin import Backlog, BufferStatus, BufferUsage
+from gateway import __version__
+from gateway.buffer.admin import Backlog, BufferStatus, BufferUsage, StoredReplica
+from gateway.config.root import Config
 from gateway.delivery.health import Health, State
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import ReceiverStatus
+from gateway.ingest.refusal import RefusalNote
 
-ReportedState = State | Literal["stopped"]
+ReportedState = State | Literal["stopped", "unknown"]
+"""`unknown` where the buffer is read directly, while a replica elsewhere delivers."""
 
 
 class TargetStatus(Backlog, frozen=True, kw_only=True):
@@ -37,6 +43,22 @@ class RefusedRequest(Struct, frozen=True, kw_only=True):
     job: str | None = None
 
 
+class ReplicaReport(Struct, frozen=True, kw_only=True):
+    """What a replica tells the others of itself."""
+
+    version: str = ""
+    targets: list[str] = []
+    config_problem: str | None = None
+    refusals: list[RefusedRequest] = []
+
+
+class ReplicaStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    delivers: bool
+    version: str
+    problem: str | None
+
+
 class Status(Struct, frozen=True, kw_only=True):
     targets: dict[str, TargetStatus]
     buffer: BufferUsage
@@ -48,21 +70,71 @@ class Status(Struct, frozen=True, kw_only=True):
     refusals: list[RefusedRequest] = []
     discovery: list[IndexSummary] = []
     receivers: dict[str, ReceiverStatus] = {}
+    replicas: list[ReplicaStatus] = []
+    """Those that share the buffer. Empty with SQLite."""
+    delivery_problem: str | None = None
+    """Why none of them delivers."""
 
 
-def summarize_buffer(stored: BufferStatus) -> Status:
+def report_of_replica(
+    config: Config, config_problem: str | None, refusals: list[RefusalNote]
+) -> ReplicaReport:
+    return ReplicaReport(
+        version=__version__,
+        targets=sorted(config.targets),
+        config_problem=config_problem,
+        refusals=msgspec.convert(refusals, list[RefusedRequest], from_attributes=True),
+    )
+
+
+def summarize_buffer(stored: BufferStatus, config: Config | None = None) -> Status:
     """Report what the buffer alone knows."""
-    space = structs.asdict(stored)
-    targets = {
-        name: TargetStatus(**structs.asdict(backlog), state=_without_delivery(backlog))
-        for name, backlog in space.pop("targets").items()
-    }
-    return Status(targets=targets, buffer=BufferUsage(**space), running=False)
+    space = {name: getattr(stored, name) for name in BufferUsage.__struct_fields__}
+    is_delivered = any(each.delivers for each in stored.replicas)
+    targets = {}
+    for name, backlog in stored.targets.items():
+        state: ReportedState = Health().state(backlog)
+        if state == "ok":
+            state = "unknown" if is_delivered else "stopped"
+        targets[name] = TargetStatus(**structs.asdict(backlog), state=state)
+    reports = [msgspec.json.decode(r.report or b"{}", type=ReplicaReport) for r in stored.replicas]
+    in_force = sorted(name for name, backlog in stored.targets.items() if not backlog.removed)
+    return Status(
+        targets=targets,
+        buffer=BufferUsage(**space),
+        running=False,
+        refusals=newest_first(refusal for each in reports for refusal in each.refusals),
+        replicas=[
+            _describe(*each, in_force) for each in zip(stored.replicas, reports, strict=True)
+        ],
+        delivery_problem=_why_none_delivers(stored, config),
+    )
 
 
-def _without_delivery(backlog: Backlog) -> ReportedState:
-    state = Health().state(backlog)
-    return "stopped" if state == "ok" else state
+def newest_first(refusals: Iterable[RefusedRequest]) -> list[RefusedRequest]:
+    return sorted(dict.fromkeys(refusals), key=lambda each: each.at, reverse=True)
+
+
+def _describe(replica: StoredReplica, report: ReplicaReport, in_force: list[str]) -> ReplicaStatus:
+    problem = report.config_problem
+    if report.version and in_force and report.targets != in_force and not problem:
+        problem = (
+            f"its config has other targets ({', '.join(report.targets) or 'none'}), "
+            "which would come into force if it took over"
+        )
+    return ReplicaStatus(
+        name=replica.name, delivers=replica.delivers, version=report.version, problem=problem
+    )
+
+
+def _why_none_delivers(stored: BufferStatus, config: Config | None) -> str | None:
+    if stored.migration == "running":
+        return "`migrate` has not finished; if it has stopped, run it again"
+    if not stored.replicas or any(each.delivers for each in stored.replicas):
+        return None
+    if config and getattr(config.buffer, "await_migration", False) and not stored.migration:
+        return "buffer.await_migration is set, and `migrate` has not run"
+    return "one will take over when the last leader's lease has expired"
 
 
 def without_secrets(url: str) -> str:

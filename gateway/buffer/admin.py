@@ -1,16 +1,16 @@
 """What operators can ask of a buffer. Times are seconds since the epoch; ids are opaque."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
+from hashlib import blake2b
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
-from gateway.buffer.footprints import FootprintFilter, RetainedFootprint
 from gateway.events.model import Summary
 from gateway.events.relations import EventHead
 
 if TYPE_CHECKING:
-    from gateway.buffer.retained import RetainedReader
+    from gateway.buffer.protocol import RetainedEvent
 
 DeliveryState = Literal["pending", "delivered", "skipped", "dead", "dropped", "purged", "done"]
 """`done` is delivered or skipped, migrated from a Kafka buffer, which did not record which."""
@@ -59,8 +59,20 @@ class BufferUsage(Struct, frozen=True, kw_only=True):
     """Accepted while there was no target, and kept for the first."""
 
 
+class StoredReplica(Struct, frozen=True):
+    """A process that has lately been heard from on a shared buffer."""
+
+    name: str
+    delivers: bool
+    report: bytes
+    """What it last said of itself. The buffer does not read it."""
+
+
 class BufferStatus(BufferUsage, frozen=True, kw_only=True):
     targets: dict[str, Backlog]
+    replicas: list[StoredReplica] = []
+    migration: str | None = None
+    """`running` while `migrate` keeps the replicas from delivering, and `done` after that."""
 
 
 class Delivery(Struct, frozen=True, kw_only=True):
@@ -132,6 +144,42 @@ class Replayed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dry_run: bool = False
 
 
+class EventGroup(Struct, array_like=True, gc=False):
+    """Events with one footprint that no target's filter tells apart."""
+
+    key_name: str
+    event_type: str | None
+    targets: tuple[str, ...] | None
+    events: int
+    last_at: float
+
+
+class RetainedFootprint(Struct, array_like=True, gc=False):
+    id: int
+    content: bytes
+    """Empty if it is damaged."""
+    groups: list[EventGroup]
+
+    @property
+    def events(self) -> int:
+        return sum(group.events for group in self.groups)
+
+    @property
+    def last_at(self) -> float:
+        return max((group.last_at for group in self.groups), default=0.0)
+
+
+class FootprintFilter(Struct, frozen=True):
+    """Narrows a search to the events that have one of these footprints or run ids."""
+
+    footprints: frozenset[int] = frozenset()
+    run_ids: frozenset[str] = frozenset()
+
+
+def footprint_id(footprint: bytes) -> int:
+    return int.from_bytes(blake2b(footprint, digest_size=8).digest(), signed=True)
+
+
 class Inspector(Protocol):
     """Reading, which also works while no gateway runs."""
 
@@ -168,8 +216,14 @@ class Inspector(Protocol):
     def export_all(self) -> AsyncIterator[bytes]:
         """As `export`, for every event that is retained when the call is made."""
 
-    def retained(self, target: str) -> "RetainedReader":
-        """Return a reader that starts at the oldest retained event."""
+    async def retained(self, target: str, after: int) -> "list[RetainedEvent]":
+        """Return a page of the events after a position that the target got or is to get."""
+
+    async def lost_until(self, target: str) -> float | None:
+        """Return a time after which no event was accepted that the target got and that is gone.
+
+        None if there is no such event. Where that cannot be told, there is taken to be one.
+        """
 
     async def close(self) -> None: ...
 

@@ -1,4 +1,4 @@
-"""What ingest and delivery know of a buffer. SQLite and Kafka both implement it."""
+"""What ingest and delivery know of a buffer."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
@@ -6,9 +6,9 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from gateway.buffer.admin import BufferAdmin
-from gateway.config.root import Config
+from gateway.config.sections.buffer import DatabaseSettings
 from gateway.events.model import Summary
-from gateway.events.relations import Ordering
+from gateway.events.relations import EventHead, Ordering
 
 
 class CannotOpen(Exception):
@@ -21,6 +21,14 @@ class Unavailable(Exception):
 
 class Full(Unavailable):
     """There is no room, under `buffer.max_bytes` or on the disk."""
+
+
+class Corrupt(Unavailable):
+    """The file is damaged, so trying again is of no use until it has been salvaged."""
+
+
+class NoLeader(Unavailable):
+    """No replica delivers, so none has taken up the request."""
 
 
 class TooLarge(Exception):
@@ -43,7 +51,7 @@ class Record(Struct, frozen=True, gc=False):
     targets: tuple[str, ...] | None = None
     """The only targets that it is meant for; the others skip it. None for all."""
     job_namespaces: tuple[str, ...] = ("*",)
-    """Those that its sender may report on, which limit what it teaches. They are not stored."""
+    """Those that its sender may report on, which limit what it teaches."""
 
 
 class Receipt(Struct, frozen=True, gc=False):
@@ -66,11 +74,20 @@ class Entry(Struct, eq=False, gc=False):
     packed: bytes | None
     """None where the queue chose not to hold it in memory: ask `Queue.load`."""
     withdrawn: bool = False
-    """Set by the queue once the entry must not be sent: rewound, dropped or reassigned."""
+    """Set by the queue once the entry must not be sent: rewound or dropped."""
+    is_damaged: bool = False
+    """What was stored beside its body fails the checksum, so no filter can judge it."""
 
     @property
     def run_id(self) -> str | None:
         return self.run and self.run.partition(" ")[0]
+
+
+class RetainedEvent(Struct, gc=False):
+    head: EventHead
+    accepted_at: float
+    record: Record
+    """Without its digest, and without its body if it is for some targets only."""
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -84,6 +101,17 @@ class Outcome(Struct, frozen=True, gc=False):
     """The run's new shaping state, kept together with the outcome. None leaves it as it is."""
     other_states: tuple[tuple[str, bytes], ...] = ()
     """New states under other keys, such as the job's, which are kept and read as a run's is."""
+
+
+class BufferPlan(Struct, frozen=True):
+    """All that a buffer needs of the config."""
+
+    settings: DatabaseSettings
+    targets: dict[str, int | None]
+    """Each target's `max_backlog_bytes`."""
+    deduplicate_seconds: float
+    longest_timeout_seconds: float
+    """How long a request to any target may last."""
 
 
 class Queue(Protocol):
@@ -125,10 +153,7 @@ class Queue(Protocol):
         """Return the next pending event, or the first, which stays in its place."""
 
     async def run_state(self, run: str) -> bytes | None:
-        """Return the state last finished for the run, if it is still known.
-
-        For an entry that was taken, it is no older than the durable outcomes, in any process.
-        """
+        """Return the state last finished for the run, if it is still known."""
 
     @property
     def paused(self) -> bool: ...
@@ -151,8 +176,8 @@ class Buffer(EventSink, Protocol):
     def problem(self) -> str | None:
         """Why writes would be refused now; None while the buffer takes them."""
 
-    async def configure(self, config: Config) -> None:
-        """Adopt the config's targets and limits: at start-up and on each reload.
+    async def configure(self, plan: BufferPlan) -> None:
+        """Adopt the targets and limits: at start-up and on each reload.
 
         A new target starts from now; one that is gone keeps its backlog and gets no more.
         Events accepted while there was no target go to all that are there next.

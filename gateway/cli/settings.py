@@ -47,9 +47,10 @@ def stored_rewrites(config: "Config") -> "Rewrites":
     import structlog
 
     from gateway.discovery.manager import plan_rewrites
+    from gateway.service.stored_names import index_store
 
     structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
-    return plan_rewrites(config)
+    return plan_rewrites(config, index_store(config))
 
 
 def pipelines_of(
@@ -59,8 +60,8 @@ def pipelines_of(
     rewrites: "Rewrites | None" = None,
 ) -> dict[str, "Pipeline"]:
     """Build targets' pipelines as the gateway would, with what it has discovered and learned."""
-    from gateway.locations.learner import stored_learner
     from gateway.service.routing import pipeline_for
+    from gateway.service.stored_names import stored_learner
 
     names = list(names or config.targets)
     for name in names:

@@ -101,7 +101,7 @@ class StoppedBuffer:
         return self._pipelines[target].order
 
     async def status(self) -> Status:
-        status = summarize_buffer(await self._inspector.status())
+        status = summarize_buffer(await self._inspector.status(), self._config)
         if self._config is None:
             return replace(status, buffer=replace(status.buffer, max_bytes=None))
         types = {name: target.type for name, target in self._config.targets.items()}

@@ -2,13 +2,13 @@
 
 import asyncio
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from io import BytesIO
 from typing import Any
 from weakref import WeakSet
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from msgspec import Struct
@@ -47,6 +47,27 @@ class _Progress(Struct):
 
 
 _progress: ContextVar[_Progress] = ContextVar("progress")
+
+
+may_write: ContextVar[Callable[[], bool] | None] = ContextVar("may_write", default=None)
+"""Is asked just before each write of a body, so that a process that was frozen sends nothing."""
+
+
+class _Body(aiohttp.BytesPayload):
+    def __init__(self, body: bytes) -> None:
+        super().__init__(body)
+        self._may_write = may_write.get()
+
+    async def write_with_length(self, writer: AbstractStreamWriter, _: int | None) -> None:
+        for start in range(0, len(self._value), _ONE_WRITE_BYTES):
+            if start:
+                await asyncio.sleep(0)
+            if self._may_write and not self._may_write():
+                raise OSError("this replica's lease has not been renewed")
+            await writer.write(self._value[start : start + _ONE_WRITE_BYTES])
+
+    def forget(self) -> None:
+        self._value = b""
 
 
 class _Connector(aiohttp.TCPConnector):
@@ -156,7 +177,7 @@ class Transport:
         seconds = self._timeout_seconds
         progress = _Progress(seconds, asyncio.timeout(seconds), needs_new)
         _progress.set(progress)
-        stream = BytesIO(body) if body and len(body) > _ONE_WRITE_BYTES else None
+        payload = _Body(body) if body else None
         response, received, complete = None, bytearray(), False
         try:
             async with (
@@ -165,7 +186,7 @@ class Transport:
                     method,
                     url,
                     headers=headers,
-                    data=stream or body,
+                    data=payload or body,
                     allow_redirects=False,
                     proxy=self._proxy,
                     proxy_headers=self._proxy_headers,
@@ -190,8 +211,8 @@ class Transport:
             raise Unreachable(Stage.CONNECTION, "the client is closed") from None
         finally:
             del progress.deadline  # it holds the task, whose context holds `progress`
-            if stream:
-                stream.close()
+            if payload:
+                payload.forget()
             # A mere close waits until all is sent, which is never if the server does not read.
             if progress.socket and progress.socket.is_closing():
                 progress.socket.abort()

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 
 from msgspec import Struct
 
-from gateway.buffer.footprints import RetainedFootprint
+from gateway.buffer.admin import RetainedFootprint
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.model import FootprintOutcomes, NameAtTarget, Named, TargetOutcome
 from gateway.datasets.naming import (

@@ -6,8 +6,7 @@ from time import monotonic
 import msgspec
 from msgspec import Struct
 
-from gateway.buffer.admin import EventQuery, Inspector, NotFound, StoredEvent
-from gateway.buffer.footprints import FootprintFilter
+from gateway.buffer.admin import EventQuery, FootprintFilter, Inspector, NotFound, StoredEvent
 from gateway.datasets.listing import Listing
 from gateway.datasets.model import DatasetPage, DatasetQuery, EventSelector, Named
 from gateway.datasets.naming import Appearance, FootprintNamer, in_turns

@@ -7,7 +7,7 @@ from itertools import starmap
 
 from msgspec import Struct
 
-from gateway.buffer.footprints import RetainedFootprint
+from gateway.buffer.admin import RetainedFootprint
 from gateway.datasets.model import DatasetQuery, Named, SeenDataset
 from gateway.datasets.naming import Appearance, NamedFootprint
 from gateway.datasets.selecting import chief_name, longest_word, matches, select

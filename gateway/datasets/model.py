@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.buffer.footprints import RetainedFootprint
+from gateway.buffer.admin import RetainedFootprint
 from gateway.events.sent_name import SentName
 from gateway.transform.rewrite.decision import Suggestion
 from gateway.transform.rewrite.known import Known

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from gateway.buffer.admin import Inspector
-from gateway.buffer.footprints import EventGroup, RetainedFootprint
+from gateway.buffer.admin import EventGroup, Inspector, RetainedFootprint
 from gateway.datasets.model import NameAtTarget, Named
 from gateway.events.codec import decode
 from gateway.events.identifiers import datasets_by_side, identifier_of

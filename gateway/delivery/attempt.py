@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gateway.buffer.protocol import Entry, Outcome, Queue, Unavailable
 from gateway.events.codec import CACHED_BODIES, LARGEST_CACHED_BODY
 from gateway.events.packing import pack, unpack
-from gateway.events.verdicts import why_dead
+from gateway.events.verdicts import Damaged, why_dead
 from gateway.targets.base import Answer, Sender, Verdict
 from gateway.transform.pipeline import Pipeline, Prepared
 from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
@@ -36,13 +36,24 @@ class Attempt(Struct, frozen=True, gc=False):
 
 
 class Attempter:
-    def __init__(self, pipeline: Pipeline, sender: Sender, worker: Worker) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        sender: Sender,
+        worker: Worker,
+        before_send: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`before_send` returns once this process may begin a request."""
+        self._before_send = before_send
         self.pipeline = pipeline
         self.sender = sender
         self._worker = worker
         self._huge = asyncio.Lock()
 
     async def attempt(self, queue: Queue, entry: Entry) -> Attempt:
+        if entry.is_damaged:
+            damage = Damaged("its key name, job or type fails the checksum")
+            return Attempt(Outcome("dead", *why_dead(damage)))
         # Huge ones go one at a time, or a slow target would hold `concurrency` of them in memory.
         async with self._huge if entry.size > _HUGE_EVENT_BYTES else nullcontext():
             return await self._attempt(queue, entry)
@@ -119,6 +130,8 @@ class Attempter:
         if prepared.skipped:
             return Outcome("skipped", prepared.skipped, prepared.detail, None, *states)
         for body in prepared.bodies:
+            if self._before_send:
+                await self._before_send()
             if entry.withdrawn:
                 return None
             answer = await self.sender.send(body, entry.job, entry.replay)

@@ -1,4 +1,4 @@
-"""What was discovered, on disk, so that names stay the same through a restart in an outage."""
+"""What was discovered, stored, so that names stay the same through a restart in an outage."""
 
 import hashlib
 import os
@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 import structlog
@@ -44,45 +45,72 @@ class _Format2(_Versioned):
     index: Index
 
 
+class IndexStore(Protocol):
+    """Its calls block, and raise `OSError`."""
+
+    def names(self) -> list[str]:
+        """Return the one written last at the end."""
+
+    def read(self, name: str) -> bytes: ...
+
+    def write(self, name: str, content: bytes) -> None:
+        """Replace it in one step, so that a crash leaves the old index or the new."""
+
+
+class IndexDirectory:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def names(self) -> list[str]:
+        files = self._directory.glob("filesets-*.json")
+        return [each.name for each in sorted(files, key=lambda each: each.stat().st_mtime)]
+
+    def read(self, name: str) -> bytes:
+        return (self._directory / name).read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        self._directory.mkdir(0o750, parents=True, exist_ok=True)
+        descriptor, draft_name = tempfile.mkstemp(".draft", Path(name).stem, self._directory)
+        draft = Path(draft_name)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+            draft.replace(self._directory / name)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
 class IndexFile:
-    def __init__(self, directory: Path, url: str, metalake: str, globs: Sequence[str]) -> None:
+    def __init__(self, store: IndexStore, url: str, metalake: str, globs: Sequence[str]) -> None:
         # Two servers may each have a metalake of one name, and two targets may differ in globs.
         self._stem = f"filesets-{_digest(url.rstrip('/'), metalake)}"
         suffix = f"-{_digest(*sorted(globs))}" if globs else ""
-        self._path = directory / f"{self._stem}{suffix}.json"
+        self._name = f"{self._stem}{suffix}.json"
+        self._store = store
         self._metalake = metalake
 
     def read(self) -> Index:
         """An index that cannot be used counts as empty; the next refresh replaces it."""
-        path = self._path
+        name = self._name
         try:
-            if path.exists():
-                return self._decode(path.read_bytes())
-            # What was read with other globs is a better start than nothing.
-            others = path.parent.glob(f"{self._stem}*.json")
-            path = max(others, key=lambda each: each.stat().st_mtime, default=path)
-            return structs.replace(self._decode(path.read_bytes()), read_at=None)
-        except FileNotFoundError:
-            pass
+            stored = [each for each in self._store.names() if each.startswith(self._stem)]
+            if name in stored:
+                return self._decode(self._store.read(name))
+            if stored:  # what was read with other globs is a better start than nothing
+                name = stored[-1]
+                return structs.replace(self._decode(self._store.read(name)), read_at=None)
         except (OSError, ValueError) as error:
             structlog.get_logger().warning(
-                "ignoring the stored discovery index", path=str(path), problem=str(error)
+                "ignoring the stored discovery index", name=name, problem=str(error)
             )
         return Index()
 
     def write(self, index: Index) -> None:
-        """Replace the file in one step, so that a crash leaves the old index or the new."""
-        self._path.parent.mkdir(0o750, parents=True, exist_ok=True)
-        descriptor, name = tempfile.mkstemp(".draft", self._path.stem, self._path.parent)
-        draft = Path(name)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(msgspec.json.encode(_Format2(_VERSION, self._metalake, index)))
-                file.flush()
-                os.fsync(descriptor)
-            draft.replace(self._path)
-        finally:
-            draft.unlink(missing_ok=True)
+        self._store.write(
+            self._name, msgspec.json.encode(_Format2(_VERSION, self._metalake, index))
+        )
 
     def _decode(self, content: bytes) -> Index:
         version = msgspec.json.decode(content, type=_Versioned).version

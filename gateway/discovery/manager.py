@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from pathlib import Path
 
 from msgspec import Struct, structs
 
 from gateway.config.root import Config
 from gateway.config.sections.base import tls_blocks
 from gateway.config.sections.rewrite import Discover, Rewrite
-from gateway.discovery.index_file import Index
+from gateway.discovery.index_file import Index, IndexStore
 from gateway.discovery.refresh import Discovery
 from gateway.discovery.summary import IndexSummary
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
@@ -36,11 +35,9 @@ class Rewrites(Struct):
         return next((each for each in self.in_use if each.rewriter.settings == rewrite), None)
 
 
-def storage_of(config: Config) -> Path | None:
-    return config.buffer.path if config.buffer.type == "sqlite" else None
-
-
-def plan_rewrites(config: Config, running: Rewrites | None = None) -> Rewrites:
+def plan_rewrites(
+    config: Config, store: IndexStore | None, running: Rewrites | None = None
+) -> Rewrites:
     """Return what the config needs, with what is running where that still fits. Can take long."""
     running, planned = running or Rewrites(), Rewrites()
     for rewrite in map(config.rewrite_for, config.targets):
@@ -49,7 +46,7 @@ def plan_rewrites(config: Config, running: Rewrites | None = None) -> Rewrites:
         discovery = None
         if rewrite.discover and rewrite.use_gravitino_identifier:
             others = planned.discoveries + running.discoveries
-            discovery = _discovery(rewrite.metalake, rewrite.discover, others, storage_of(config))
+            discovery = _discovery(rewrite.metalake, rewrite.discover, others, store)
             if discovery not in planned.discoveries:
                 planned.discoveries.append(discovery)
         holding, known = _state_of(discovery)
@@ -98,7 +95,7 @@ def _state_of(discovery: Discovery | None) -> tuple[bool, Known]:
 
 
 def _discovery(
-    metalake: str, settings: Discover, others: list[Discovery], directory: Path | None
+    metalake: str, settings: Discover, others: list[Discovery], store: IndexStore | None
 ) -> Discovery:
     """A reload that only changes how a server is asked keeps what it has answered."""
     start: Index | None = None
@@ -109,6 +106,6 @@ def _discovery(
             return other
         if other.settings.table_locations == settings.table_locations:
             start = other.index
-        elif start is None and directory is None:
+        elif start is None and store is None:
             start = structs.replace(other.index, read_at=None)
-    return Discovery(metalake, settings, directory, start)
+    return Discovery(metalake, settings, store, start)

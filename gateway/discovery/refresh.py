@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
 
 import structlog
 from msgspec import structs
@@ -15,7 +14,7 @@ from gateway.clients.failures import NoAnswer
 from gateway.config.sections.rewrite import Discover
 from gateway.discovery.api import CrawlFailed, MetalakeApi
 from gateway.discovery.crawl import CONNECTIONS, Crawl, only_wanted
-from gateway.discovery.index_file import Index, IndexFile, summarize
+from gateway.discovery.index_file import Index, IndexFile, IndexStore, summarize
 from gateway.discovery.rotation import Rotation
 from gateway.discovery.summary import IndexSummary
 from gateway.events.globs import glob_matcher
@@ -33,9 +32,13 @@ _WAYS_OUT = (
 
 class Discovery:
     def __init__(
-        self, metalake: str, settings: Discover, directory: Path | None, start: Index | None = None
+        self,
+        metalake: str,
+        settings: Discover,
+        store: IndexStore | None,
+        start: Index | None = None,
     ) -> None:
-        """Begin with `start`, or else with what is stored in the directory."""
+        """Begin with `start`, or else with what is stored."""
         self.metalake = metalake
         self.settings = settings
         self.failures = 0
@@ -43,7 +46,7 @@ class Discovery:
         self.refreshed_at: float | None = None
         """When the last refresh without a failure ended."""
         globs = settings.table_locations
-        self._file = IndexFile(directory, settings.url, metalake, globs) if directory else None
+        self._file = IndexFile(store, settings.url, metalake, globs) if store else None
         self._is_wanted = glob_matcher(globs)
         index = start or (self._file.read() if self._file else Index())
         wanted = only_wanted(index.known.table_locations, self._is_wanted)

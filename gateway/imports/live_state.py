@@ -5,15 +5,12 @@ A rewind could not do that: it keeps the order of acceptance, in which the histo
 
 import asyncio
 import secrets
-import time
 from collections.abc import Sequence
-from math import inf
 
 from msgspec.structs import replace
 
-from gateway.buffer.admin import Conflict
-from gateway.buffer.protocol import EventSink, Record, TooLarge, Unavailable
-from gateway.buffer.retained import RetainedEvent, RetainedReader
+from gateway.buffer.admin import Conflict, Inspector
+from gateway.buffer.protocol import EventSink, Record, RetainedEvent, TooLarge, Unavailable
 from gateway.events.relations import NO_RELATED_NAMES, Ordering, RelatedNames, Relations, united
 from gateway.imports.overtaking import Overtaking
 from gateway.imports.spool import EventSpool
@@ -30,7 +27,7 @@ class LiveState:
         self,
         target: str,
         ordering: Ordering,
-        reader: RetainedReader,
+        reader: Inspector,
         sink: EventSink,
         spool: EventSpool,
     ) -> None:
@@ -46,8 +43,8 @@ class LiveState:
         self._unspooled: list[RetainedEvent] = []
         self._judged_pages = 0
         self._has_new_history = False
-        self._copied_at: dict[str, float] = {}
-        self._latest = -inf
+        self._copied_at: dict[str, int] = {}
+        self._read_through = 0
         self._runs: dict[str, RelatedNames] = {}
 
     @property
@@ -57,7 +54,8 @@ class LiveState:
     async def catch_up(self) -> None:
         """Must be called before the buffer can have let go of what was accepted since."""
         await self._put_aside()
-        async for page in self._reader.read_on():
+        while page := await self._reader.retained(self._target, self._read_through):
+            self._read_through = page[-1].head.position
             for event in page:
                 self._note(event)
             await self._put_aside()
@@ -68,16 +66,12 @@ class LiveState:
         for _ in range(_MOST_ROUNDS):
             await self._catch_up_patiently()
             if self._has_new_history and self.has_live_events:
-                if await self._wait_for_history():
-                    self._overtaking.history_arrived(time.time())
-                    await self._catch_up_patiently()
                 self._overtaking.start_over()
                 self._judged_pages, self._has_new_history = 0, False
             if not await self._copy_overtaken():
                 return
             await self._catch_up_patiently()
-            await self._wait_for_history()
-            self._overtaking.copies_placed(time.time())
+            self._overtaking.copies_placed(self._read_through)
         raise Conflict(
             f"related live events for {self._target!r} kept coming between those that were sent "
             "again, so a few may be out of order; run this again at a quieter time"
@@ -85,8 +79,6 @@ class LiveState:
 
     def _note(self, event: RetainedEvent) -> None:
         head = event.head
-        # A clock can step back; the log's order is what holds.
-        self._latest = event.accepted_at = place = max(event.accepted_at, self._latest)
         relations = self._ordering.relations(head, self._target)
         if not isinstance(relations, Relations):
             return
@@ -98,10 +90,10 @@ class LiveState:
                     self._runs.get(head.run, NO_RELATED_NAMES), relations.parts
                 )
         elif len(token) == 3 and token[0] == _COPY:
-            self._copied_at[token[1]] = place
+            self._copied_at[token[1]] = head.position
         else:
             event_time = event.record.summary.event_time
-            self._overtaking.add_history(_with_job(relations, head.job), event_time, place)
+            self._overtaking.add_history(_with_job(relations, head.job), event_time, head.position)
             self._has_new_history = True
 
     async def _put_aside(self) -> None:
@@ -128,7 +120,7 @@ class LiveState:
         return self._overtaking.judge(
             _with_job(relations, head.job),
             event.record.summary.event_time,
-            event.accepted_at,
+            head.position,
             self._copied_at.get(head.id),
         )
 
@@ -160,19 +152,6 @@ class LiveState:
                 return await self.catch_up()
             except Unavailable as error:
                 await self._pause(str(error))
-
-    async def _wait_for_history(self) -> bool:
-        """Return whether there was any to wait for."""
-        waited = False
-        while True:
-            try:
-                if not await self._reader.history_may_be_passed():
-                    self.waits_for = None
-                    return waited
-                await self._pause(f"{self._target} has yet to take what was sent before them")
-            except Unavailable as error:
-                await self._pause(str(error))
-            waited = True
 
     async def _pause(self, reason: str) -> None:
         self.waits_for = reason

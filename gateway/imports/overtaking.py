@@ -1,6 +1,6 @@
 """Which live events a target must get again, because history has come after them.
 
-An event's place is the time of its acceptance, or of its latest copy's. A live event is overtaken
+An event's place is its position in the buffer, or its latest copy's. A live event is overtaken
 by history that is related to it, older than it, and placed after it; and by the copy of an earlier
 related live event that is placed after it. So the buffer's content is all that is needed to tell,
 also after a crash halfway through the copies.
@@ -20,22 +20,17 @@ Key = tuple[int, bool] | str
 
 class Overtaking:
     def __init__(self) -> None:
-        self._history: dict[Key, tuple[float, float]] = {}
+        self._history: dict[Key, tuple[float, int]] = {}
         """The newest event time and the last place, of the history that has a key."""
-        self._history_arrived_at = -inf
-        self._copies: dict[Key, float] = {}
+        self._copies: dict[Key, int] = {}
         """The last place of a copy that has a key, among the live events judged so far."""
         self._chosen: set[Key] = set()
 
-    def add_history(self, relations: Relations, event_time: str, place: float) -> None:
+    def add_history(self, relations: Relations, event_time: str, place: int) -> None:
         said_at = epoch_seconds(event_time, -inf)
         for key in _own(relations):
-            newest, last = self._history.get(key, (-inf, -inf))
+            newest, last = self._history.get(key, (-inf, 0))
             self._history[key] = max(newest, said_at), max(last, place)
-
-    def history_arrived(self, at: float) -> None:
-        """For history that later events could pass on its way."""
-        self._history_arrived_at = at
 
     def start_over(self) -> None:
         """The live events will be judged again from the first."""
@@ -43,29 +38,28 @@ class Overtaking:
         self._chosen.clear()
 
     def judge(
-        self, relations: Relations, event_time: str, accepted_at: float, copied_at: float | None
+        self, relations: Relations, event_time: str, position: int, copied_at: int | None
     ) -> bool:
         """Is shown the live events in order, and returns whether one must be sent again."""
         said_at = epoch_seconds(event_time, inf)
-        # Within one instant an original may have come first, but copies were written in order.
-        place = (accepted_at, 0) if copied_at is None else (copied_at, 2)
+        place = copied_at or position
         for key in _related(relations):
-            newest, last = self._history.get(key, (inf, -inf))
+            newest, last = self._history.get(key, (inf, 0))
             if (
                 key in self._chosen
-                or (self._copies.get(key, -inf), 1) > place
-                or (said_at > newest and (max(last, self._history_arrived_at), 1) > place)
+                or self._copies.get(key, 0) > place
+                or (said_at > newest and last > place)
             ):
                 self._chosen.update(_own(relations))
                 return True
         if copied_at is not None:
             for key in _own(relations):
-                self._copies[key] = max(copied_at, self._copies.get(key, -inf))
+                self._copies[key] = max(copied_at, self._copies.get(key, 0))
         return False
 
-    def copies_placed(self, at: float) -> None:
-        """All that `judge` chose have been sent, by this time."""
-        self._copies.update(dict.fromkeys(self._chosen, at))
+    def copies_placed(self, through: int) -> None:
+        """All that `judge` chose have been stored again, at positions up to this one."""
+        self._copies.update(dict.fromkeys(self._chosen, through + 1))
         self._chosen.clear()
 
 

@@ -9,8 +9,7 @@ from typing import IO
 
 import msgspec
 
-from gateway.buffer.protocol import Unavailable
-from gateway.buffer.retained import RetainedEvent
+from gateway.buffer.protocol import RetainedEvent, Unavailable
 
 _decode = msgspec.msgpack.Decoder(list[RetainedEvent]).decode
 

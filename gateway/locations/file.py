@@ -2,17 +2,19 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import structlog
 
-from gateway.locations.store import ClaimsLost
-
 _VERSION = 1
 
 log = structlog.get_logger()
+
+
+class ClaimsLost(OSError):
+    """The file has started afresh, so every claim must be saved again."""
 
 
 class NewerLearnedFile(OSError):
@@ -20,17 +22,16 @@ class NewerLearnedFile(OSError):
 
 
 class LearnedFile:
-    """Is a `ClaimStore`. The file is made when there is first something to keep."""
+    """Keys and claims. The file is made when there is first something to keep."""
 
     def __init__(self, directory: Path) -> None:
         self._path = directory / "learned.db"
         self._damage: Exception | None = None
 
-    def watch(self, put: Callable[[str, bytes | None], None]) -> None:
-        """Raises `NewerLearnedFile`."""
+    def read(self) -> Iterator[tuple[str, bytes]]:
+        """Yield all that can be read, in the order written. Raises `NewerLearnedFile`."""
         try:
-            for key, claim in self._rows():
-                put(key, claim)
+            yield from self._rows()
         except (sqlite3.Error, PermissionError) as error:
             self._note_damage(error)
             log.warning(
@@ -40,7 +41,7 @@ class LearnedFile:
             )
 
     async def save(self, claims: Mapping[str, bytes | None]) -> None:
-        """A damaged file is put aside only here, since commands read it too and change nothing."""
+        """None deletes a claim. A damaged file is put aside only here: commands read it too."""
         if damage := self._damage:
             self._damage = None
             self._path.replace(self._path.with_suffix(".db.damaged"))

@@ -1,16 +1,14 @@
 """Keeps what events have taught about paths in a store."""
 
 import asyncio
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import structlog
 from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
-from gateway.config.root import Config
-from gateway.discovery.manager import storage_of
-from gateway.locations.file import LearnedFile
-from gateway.locations.recorder import LocationRecorder
-from gateway.locations.store import ClaimsLost, ClaimStore
+from gateway.locations.file import ClaimsLost, LearnedFile
+from gateway.locations.recorder import ClaimKey, LocationRecorder
 from gateway.transform.rewrite.learned import Claim
 
 # A store that is slow or broken must not keep producers waiting, or cost them their events.
@@ -20,7 +18,8 @@ log = structlog.get_logger()
 
 
 class Learner:
-    def __init__(self, store: ClaimStore | None) -> None:
+    def __init__(self, store: LearnedFile | None, stored: Iterable[tuple[str, bytes]] = ()) -> None:
+        """Without a store, whoever calls `take_unsaved` stores the claims."""
         self.recorder = LocationRecorder()
         self.problem: str | None = None
         """Why the latest claims are in memory only."""
@@ -28,12 +27,17 @@ class Learner:
         self._saving: asyncio.Task[None] | None = None
         self._batches_begun = self._batches_saved = 0
         self._progress = asyncio.Condition()
-        if store:
-            store.watch(self._put)
+        for key, value in stored:
+            self._put(key, value)
 
     @property
     def is_saved(self) -> bool:
         return not self.recorder.unsaved and self._saving is None
+
+    def take_unsaved(self) -> dict[str, bytes | None]:
+        """Return keys and claims to store, with None for one to delete."""
+        unsaved, self.recorder.unsaved = self.recorder.unsaved, {}
+        return _encoded(unsaved)
 
     async def save(self) -> None:
         """Return once the claims are durable, or that has proved slow. It is then tried on."""
@@ -55,7 +59,7 @@ class Learner:
             await asyncio.wait([saving], timeout=0 if self.problem else _PATIENCE_SECONDS)
             saving.cancel()
 
-    async def _save_all(self, store: ClaimStore) -> None:
+    async def _save_all(self, store: LearnedFile) -> None:
         until_saved = AsyncRetrying(
             retry=retry_if_result(lambda saved: not saved), wait=wait_exponential(0.1, max=30)
         )
@@ -68,16 +72,12 @@ class Learner:
         async with self._progress:
             self._progress.notify_all()
 
-    async def _try_to_save(self, store: ClaimStore) -> bool:
+    async def _try_to_save(self, store: LearnedFile) -> bool:
         recorder = self.recorder
         batch, recorder.unsaved = recorder.unsaved, {}
         self._batches_begun += 1
-        encoded = {
-            f"{since!r} {path}": msgspec.msgpack.encode(claim) if claim else None
-            for (path, since), claim in batch.items()
-        }
         try:
-            await store.save(encoded)
+            await store.save(_encoded(batch))
         except Exception as error:
             if isinstance(error, ClaimsLost):
                 histories = recorder.claims.histories.items()
@@ -91,16 +91,17 @@ class Learner:
         await self._announce()
         return self._batches_saved == self._batches_begun
 
-    def _put(self, key: str, value: bytes | None) -> None:
+    def _put(self, key: str, value: bytes) -> None:
         since, _, path = key.partition(" ")
         try:
-            claim = None if value is None else msgspec.msgpack.decode(value, type=Claim)
+            claim = msgspec.msgpack.decode(value, type=Claim)
             self.recorder.put((path, float(since)), claim)
         except ValueError as error:
             log.warning("ignoring a stored learned location", problem=str(error))
 
 
-def stored_learner(config: Config) -> Learner:
-    """Return one that starts from what is stored beside the buffer, if that is on this machine."""
-    directory = storage_of(config)
-    return Learner(LearnedFile(directory) if directory else None)
+def _encoded(claims: Mapping[ClaimKey, Claim | None]) -> dict[str, bytes | None]:
+    return {
+        f"{since!r} {path}": msgspec.msgpack.encode(claim) if claim else None
+        for (path, since), claim in claims.items()
+    }

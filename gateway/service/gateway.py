@@ -1,56 +1,64 @@
 """The parts of a running gateway, joined up."""
 
 import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from pathlib import Path
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from gateway.buffer.admin import BufferAdmin, BufferStatus
-from gateway.buffer.protocol import Buffer, Unavailable
+from gateway.buffer.opening import plan_of
+from gateway.buffer.protocol import Buffer, Receipt, Record, Unavailable
 from gateway.config.document import ConfigError
 from gateway.config.loading import Loaded
 from gateway.config.root import Config
 from gateway.delivery.health import Health
+from gateway.discovery.index_file import IndexStore
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.receivers import KafkaReceivers
 from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
 from gateway.ingest.routes import HttpIngest
 from gateway.ingest.tls import ListenerTls
-from gateway.locations.appending import LearningAppender
-from gateway.locations.learner import stored_learner
+from gateway.locations.learner import Learner
+from gateway.locations.learning import Learning
 from gateway.service.deletions import Deletions
 from gateway.service.gauges import Gauges
 from gateway.service.reloading import Reloader
 from gateway.service.routing import Plan, Routing
+from gateway.service.stored_names import stored_learner
 from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
 
 
 class Gateway:
-    """Is the admin API's `Runtime`."""
+    """Is the admin API's `Runtime`, and ingest's `EventSink`."""
 
     def __init__(self, path: Path | None, loaded: Loaded, buffer: Buffer) -> None:
         self.config = config = loaded.config
         self.buffer = buffer
-        self.stopping = False
+        self.stopping = self.is_delivering = False
+        self.changing = asyncio.Lock()
+        """Held while a config is adopted, and while delivering begins or ends."""
+        self.ask_leader: Callable[[bytes], AsyncGenerator[bytes]] | None = None
+        self.forwarding_secret = secrets.token_hex(16)
         self.worker = Worker(niceness=10)
         self.registry = CollectorRegistry()
         self._gauges = Gauges()
         self.registry.register(self._gauges)
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(namespace="lineage_gateway", registry=self.registry)
-        self.learner = stored_learner(config)
-        self._appender = LearningAppender(buffer, self.learner, self.worker)
-        self._appender.configure(config)
-        self.routing = Routing(buffer, self.worker, self.registry, self.learner)
+        self.routing = Routing(buffer, self.worker, self.registry)
+        # A shared buffer's leader does the learning, since only it sees all events in order.
+        self._learns_first = config.buffer.type == "sqlite"
+        self.learn_with(stored_learner(config) if self._learns_first else Learner(None))
         self._deletions = Deletions(self.registry)
         self.reloader = Reloader(path, loaded, self._adopt, self.registry)
         try:
-            self.http_ingest = HttpIngest(config, self._appender, self.registry)
-            self.kafka_receivers = KafkaReceivers(self.http_ingest, self._appender, self.registry)
-            self.start_receivers = self.kafka_receivers.prepare(config)
+            self.http_ingest = HttpIngest(config, self, self.registry)
+            self.kafka_receivers = KafkaReceivers(self.http_ingest, self, self.registry)
             self.tls = ListenerTls(config.server.tls) if config.server.tls else None
         except (OSError, ValueError) as error:
             raise ConfigError(str(error)) from error
@@ -93,32 +101,75 @@ class Gateway:
     async def render_metrics(self) -> bytes:
         status = await self.buffer_status()
         writable = self.buffer.problem is None
-        self._gauges.read(status, writable, self.health(), self.routing)
+        self._gauges.read(
+            status, writable, self.health(), self.routing if self.is_delivering else None
+        )
         return prometheus_client.generate_latest(self.registry)
 
-    async def route(self, plan: Plan) -> None:
-        self._deletions.follow(plan)
-        await self.routing.adopt(plan)
+    def append(self, records: Sequence[Record]) -> Coroutine[None, None, list[Receipt]]:
+        if self._learns_first:
+            return self._learning.append(self.buffer, records)
+        return self.buffer.append(records)
+
+    def learn_with(self, learner: Learner) -> Learning:
+        self.routing.learner = learner
+        self._learning = Learning(learner, self.worker, self.config)
+        return self._learning
+
+    async def begin_delivering(self, indexes: IndexStore | None) -> None:
+        """The buffer's queues must be open. Raises `ConfigError`."""
+        self.routing.indexes = indexes
+        plan, start_receivers = await self._plan(self.config)
+        self.is_delivering = True
+        await self._route(plan)
+        start_receivers()
+
+    async def stop_delivering(self, seconds: float) -> list[str]:
+        """Return the targets whose requests did not end in that time."""
+        self.kafka_receivers.prepare(Config())()
+        cut_off = await self.routing.finish_attempts(seconds)
+        self.is_delivering, self.routing.indexes = False, None
+        await self.routing.close()
+        self.learn_with(Learner(None))
+        return cut_off
+
+    async def check_plan(self) -> None:
+        """Fail now, and not only once it is this replica's turn to deliver."""
+        await self._plan(self.config)
 
     async def close(self) -> None:
         await self.kafka_receivers.close()
         await self.routing.close()
         await self.http_ingest.close()
-        await self.learner.close()
+        await self.routing.learner.close()
         self.worker.close()
+
+    async def _plan(self, config: Config) -> tuple[Plan, Callable[[], None]]:
+        plan = self.routing.plan(config, await asyncio.to_thread(self.routing.plan_names, config))
+        try:
+            return plan, self.kafka_receivers.prepare(config)
+        except (OSError, ValueError) as error:
+            raise ConfigError(str(error)) from error
+
+    async def _route(self, plan: Plan) -> None:
+        self._deletions.follow(plan)
+        await self.routing.adopt(plan)
 
     async def _adopt(self, config: Config) -> None:
         """All that can fail comes first, so that a config is adopted whole or not at all."""
-        plan = self.routing.plan(config, await asyncio.to_thread(self.routing.plan_names, config))
-        try:
-            switches = [self.http_ingest.prepare(config), self.kafka_receivers.prepare(config)]
-            if self.tls and config.server.tls:
-                switches.append(self.tls.prepare(config.server.tls))
-        except (OSError, ValueError) as error:
-            raise ConfigError(str(error)) from error
-        await self.buffer.configure(config)
-        self.config = config
-        self._appender.configure(config)
-        for switch in switches:
-            switch()
-        await self.route(plan)
+        async with self.changing:
+            plan, switch_receivers = await self._plan(config)
+            try:
+                switches = [self.http_ingest.prepare(config)]
+                if self.tls and config.server.tls:
+                    switches.append(self.tls.prepare(config.server.tls))
+            except (OSError, ValueError) as error:
+                raise ConfigError(str(error)) from error
+            await self.buffer.configure(plan_of(config))
+            self.config = config
+            self._learning.configure(config)
+            for switch in switches:
+                switch()
+            if self.is_delivering:
+                switch_receivers()
+                await self._route(plan)

@@ -45,17 +45,21 @@ class Gauges:
         status: BufferStatus,
         writable: bool,
         health: Mapping[str, Health],
-        routing: Routing,
+        routing: Routing | None,
     ) -> None:
+        """Without `routing`, another replica delivers, and it alone reports on that."""
         build = GaugeMetricFamily(f"{_PREFIX}build_info", "Always 1.", labels=["version"])
         build.add_metric([__version__], 1)
-        self._readings = [
-            build,
-            *_of_buffer(status, writable),
-            *_of_targets(status, health),
-            *_of_discoveries(routing.discovery.rewrites.discoveries),
-            *_of_learner(routing.learner),
-        ]
+        delivering = GaugeMetricFamily(
+            f"{_PREFIX}delivering", "1 on the replica that delivers.", value=routing is not None
+        )
+        self._readings = [build, delivering, *_of_buffer(status, writable), *_of_backlogs(status)]
+        if routing:
+            self._readings += (
+                _of_states(status, health),
+                *_of_discoveries(routing.discovery.rewrites.discoveries),
+                *_of_learner(routing.learner),
+            )
 
 
 def _of_buffer(status: BufferStatus, writable: bool) -> Iterator[Metric]:
@@ -73,7 +77,7 @@ def _of_buffer(status: BufferStatus, writable: bool) -> Iterator[Metric]:
             yield GaugeMetricFamily(f"{_PREFIX}buffer_{name}", meaning, value=float(value))
 
 
-def _of_targets(status: BufferStatus, health: Mapping[str, Health]) -> Iterator[Metric]:
+def _of_backlogs(status: BufferStatus) -> Iterator[Metric]:
     for name, (field, meaning) in _BACKLOG_GAUGES.items():
         gauge = GaugeMetricFamily(_PREFIX + name, meaning, labels=["target"])
         for target, backlog in status.targets.items():
@@ -82,17 +86,22 @@ def _of_targets(status: BufferStatus, health: Mapping[str, Health]) -> Iterator[
     dropped = CounterMetricFamily(
         f"{_PREFIX}events_dropped", "Events given up undelivered.", labels=["target"]
     )
+    for target, backlog in status.targets.items():
+        dropped.add_metric([target], backlog.dropped)
+    yield dropped
+
+
+def _of_states(status: BufferStatus, health: Mapping[str, Health]) -> Metric:
     states = GaugeMetricFamily(
         f"{_PREFIX}target_state",
         "1 for the state that the target is in.",
         labels=["target", "state"],
     )
     for target, backlog in status.targets.items():
-        dropped.add_metric([target], backlog.dropped)
         current = health.get(target, Health()).state(backlog)
         for state in get_args(State):
             states.add_metric([target, state], state == current)
-    yield from (dropped, states)
+    return states
 
 
 def _of_discoveries(discoveries: Sequence[Discovery]) -> Iterator[Metric]:

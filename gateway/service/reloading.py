@@ -126,6 +126,8 @@ def _keep_fixed_settings(running: Config, new: Config) -> tuple[Config, list[str
     }
     if running.buffer.type == new.buffer.type:
         fixed = [key for key, _ in new.buffer if key not in _LIVE_BUFFER_SETTINGS]
+        if getattr(running.buffer, "place", 0) == getattr(new.buffer, "place", 1):
+            fixed.remove("url")  # the same database, with other credentials or options
         sections["buffer"] = keep("buffer", fixed)
     else:
         sections["buffer"] = running.buffer

@@ -1,6 +1,7 @@
 """Keeps a delivery loop running for each target in the config."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from gateway.delivery.attempt import Attempter
 from gateway.delivery.loop import TargetLoop
 from gateway.delivery.metrics import DeliveryMetrics
 from gateway.delivery.report import Report
+from gateway.discovery.index_file import IndexStore
 from gateway.discovery.manager import DiscoveryManager, Rewrites, plan_rewrites
 from gateway.locations.learner import Learner
 from gateway.targets.base import Sender
@@ -33,16 +35,13 @@ class Plan(Struct):
 
 
 class Routing:
-    def __init__(
-        self,
-        buffer: Buffer,
-        worker: Worker,
-        registry: CollectorRegistry,
-        learner: Learner | None = None,
-    ) -> None:
+    def __init__(self, buffer: Buffer, worker: Worker, registry: CollectorRegistry) -> None:
         self.loops: dict[str, TargetLoop] = {}
         self.discovery = DiscoveryManager(self._follow_discovery)
-        self.learner = learner or Learner(None)
+        self.learner = Learner(None)
+        self.indexes: IndexStore | None = None
+        self.before_send: Callable[[str], Awaitable[None]] | None = None
+        """Returns once this process may begin a request to the target."""
         self._buffer = buffer
         self._worker = worker
         self._metrics = DeliveryMetrics()
@@ -53,7 +52,7 @@ class Routing:
     def plan_names(self, config: Config) -> Rewrites:
         """The slow part of `plan`, which may run in a thread: it indexes what was discovered."""
         try:
-            return plan_rewrites(config, self.discovery.rewrites)
+            return plan_rewrites(config, self.indexes, self.discovery.rewrites)
         except (OSError, ValueError) as error:
             raise ConfigError(f"rewrite.discover: {error}") from error
 
@@ -67,7 +66,8 @@ class Routing:
                 sender = open_sender(target, pipeline.adapter)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"targets.{name}: {error}") from error
-            plan.attempters[name] = Attempter(pipeline, sender, self._worker)
+            before_send = partial(self.before_send, name) if self.before_send else None
+            plan.attempters[name] = Attempter(pipeline, sender, self._worker, before_send)
         return plan
 
     async def adopt(self, plan: Plan) -> None:
@@ -97,9 +97,21 @@ class Routing:
         while not all(map(is_done, self.loops.values())):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
 
+    async def finish_attempts(self, seconds: float) -> list[str]:
+        """Begin no more, wait for those under way, and name the targets that still have some."""
+        await self.discovery.close()  # it would lift the hold
+        for loop in self.loops.values():
+            loop.hold(lambda: "another replica is taking over")
+        if attempts := [each for loop in self.loops.values() for each in loop.attempts_under_way()]:
+            await asyncio.wait(attempts, timeout=seconds)
+        return [name for name, loop in self.loops.items() if loop.attempts_under_way()]
+
     async def close(self) -> None:
-        await _stop(list(self.loops.values()))
+        """A later `plan` starts from nothing."""
+        loops, self.loops, self._config = list(self.loops.values()), {}, Config()
+        await _stop(loops)
         await asyncio.gather(*self._retiring, self.discovery.close())
+        self.discovery.rewrites = Rewrites()
 
     def _is_unchanged(self, name: str, config: Config) -> bool:
         target = config.targets[name]

@@ -6,6 +6,7 @@ import resource
 import signal
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import structlog
 import uvloop
@@ -23,6 +24,11 @@ from gateway.service.certificates import check_certificates
 from gateway.service.gateway import Gateway
 from gateway.service.leftovers import log_kept, log_lost
 from gateway.service.listener import Listener
+from gateway.service.stored_names import index_store
+
+if TYPE_CHECKING:
+    from gateway.buffer.postgres.buffer import PostgresBuffer
+    from gateway.service.replica import Replica
 
 log = structlog.get_logger()
 
@@ -51,7 +57,12 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
         gateway = Gateway(path, loaded, buffer)
         stack.push_async_callback(gateway.close)
         loop.add_signal_handler(signal.SIGHUP, gateway.reloader.ask)
-        await gateway.route(gateway.routing.plan(config))
+        replica = _replica(gateway)
+        if replica:
+            stack.push_async_callback(replica.stop)
+            await gateway.check_plan()
+        else:
+            await gateway.begin_delivering(index_store(config))
 
         ingest = Listener(web.Application(), gateway.why_not_ready)
         admin_app = create_admin_app(gateway)
@@ -71,20 +82,21 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
             "listening", url=url, admin=admin_url, targets=list(config.targets), version=__version__
         )
 
-        gateway.start_receivers()
+        if replica:
+            replica.start()
         reloading = asyncio.create_task(gateway.reloader.run())
         await stop_signals.get()
         gateway.stopping = True
         gateway.reloader.close()
         seconds = gateway.config.server.shutdown_seconds
         log.info("stopping", shutdown_seconds=seconds)
-        draining = asyncio.create_task(_drain(gateway, ingest, reloading))
+        draining = asyncio.create_task(_drain(gateway, replica, ingest, reloading))
         impatience = asyncio.create_task(_interruption(stop_signals))
         await asyncio.wait([draining, impatience], timeout=seconds, return_when="FIRST_COMPLETED")
         for task in (draining, impatience, reloading):
             task.cancel()
         await asyncio.gather(ingest.close(), gateway.kafka_receivers.close())
-        await gateway.routing.close()
+        await (replica.stop() if replica else gateway.routing.close())
         status = await gateway.buffer_status()
         if _is_ephemeral(gateway.config):
             await log_lost(status, gateway.buffer_admin)
@@ -92,8 +104,22 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
             log_kept(status)
 
 
-async def _drain(gateway: Gateway, ingest: Listener, reloading: asyncio.Task[None]) -> None:
+def _replica(gateway: Gateway) -> "Replica | None":
+    if gateway.config.buffer.type != "postgres":
+        return None
+    from gateway.service.replica import Replica  # psycopg is an extra
+
+    return Replica(gateway, cast("PostgresBuffer", gateway.buffer))
+
+
+async def _drain(
+    gateway: Gateway, replica: "Replica | None", ingest: Listener, reloading: asyncio.Task[None]
+) -> None:
     await reloading
+    if replica:
+        await asyncio.gather(replica.stop(), ingest.finish_requests())
+        await gateway.kafka_receivers.finish()
+        return
     for loop in gateway.routing.loops.values():
         loop.hurry()
     await asyncio.gather(ingest.finish_requests(), gateway.kafka_receivers.finish())

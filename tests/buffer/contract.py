@@ -11,9 +11,15 @@ from datetime import datetime
 import pytest
 from msgspec.structs import replace
 
-from gateway.buffer.admin import Conflict, DeadLetterQuery, EventQuery, NotFound
-from gateway.buffer.footprints import FootprintFilter, footprint_id
-from gateway.buffer.opening import open_buffer, open_inspector
+from gateway.buffer.admin import (
+    Conflict,
+    DeadLetterQuery,
+    EventQuery,
+    FootprintFilter,
+    NotFound,
+    footprint_id,
+)
+from gateway.buffer.opening import open_inspector
 from gateway.buffer.protocol import Outcome
 from tests.buffer.support import (
     DEAD,
@@ -22,6 +28,8 @@ from tests.buffer.support import (
     config_for,
     consume,
     number,
+    open_delivering,
+    plan_for,
     record,
     run_of,
     take,
@@ -48,7 +56,7 @@ class OpensBuffers:
             if opened:
                 await opened.pop().close()
             config = config_for({**settings, **(buffer or {})}, targets, **sections)
-            opened.append(await open_buffer(config))
+            opened.append(await open_delivering(config))
             return opened[0]
 
         yield reopen
@@ -126,7 +134,7 @@ class BufferContract(OpensBuffers):
     async def test_a_target_added_later_starts_from_now(self, reopen, settings):
         buffer = await reopen()
         await buffer.append([record(number=0)])
-        await buffer.configure(config_for(settings, ["a", "b"]))
+        await buffer.configure(plan_for(settings, ["a", "b"]))
         await buffer.append([record(number=1)])
         assert await consume(buffer.queue("b"), 1) == {"job": [1]}
         assert await consume(buffer.queue("a"), 2) == {"job": [0, 1]}
@@ -137,8 +145,8 @@ class BufferContract(OpensBuffers):
         buffer = await reopen([])
         await buffer.append([record(number=1)])
         assert (await buffer.admin.status()).targets == {}
-        await buffer.configure(config_for(settings, ["a", "b"]))
-        await buffer.configure(config_for(settings, ["a", "b", "c"]))
+        await buffer.configure(plan_for(settings, ["a", "b"]))
+        await buffer.configure(plan_for(settings, ["a", "b", "c"]))
         await buffer.append([record(number=2)])
         for name in "ab":
             assert await consume(buffer.queue(name), 3) == {"job": [0, 1, 2]}
@@ -147,7 +155,7 @@ class BufferContract(OpensBuffers):
     async def test_what_came_after_the_last_target_left_goes_to_the_next(self, reopen, settings):
         buffer = await reopen(["a", "b"])
         await buffer.append([record(number=0)])
-        await buffer.configure(config_for(settings, []))
+        await buffer.configure(plan_for(settings, []))
         await buffer.append([record(number=1)])
         buffer = await reopen(["b", "c"])
         await buffer.append([record(number=2)])
@@ -358,7 +366,7 @@ class BufferContract(OpensBuffers):
 
     async def test_pending_events_can_be_exported_without_a_gateway(self, settings):
         config = config_for(settings, ["a", "b"])
-        buffer = await open_buffer(config)
+        buffer = await open_delivering(config)
         await buffer.append([record(number=n) for n in range(4)])
         await consume(buffer.queue("a"), 3)
         await consume(buffer.queue("b"), 1)

@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections import defaultdict
 
+from gateway.buffer.opening import open_buffer, plan_of
 from gateway.buffer.protocol import Outcome, Record
 from gateway.config.root import Config
 from gateway.events.footprint import footprint_of
@@ -24,6 +25,23 @@ def config_for(buffer, targets=("a",), **sections):
     nowhere = {"type": "openlineage", "url": "http://127.0.0.1:9"}
     targets = {name: {**nowhere, **own} for name, own in settings.items()}
     return Config.model_validate({"buffer": buffer, "targets": targets, **sections})
+
+
+def plan_for(buffer, targets=("a",), **sections):
+    return plan_of(config_for(buffer, targets, **sections))
+
+
+async def open_delivering(config):
+    """Open the buffer with its queues, which on PostgreSQL takes the lease."""
+
+    async def learn_nothing(_):
+        return {}
+
+    buffer = await open_buffer(config)
+    if config.buffer.type == "postgres":
+        await buffer.until_elected()
+        await buffer.lead(learn_nothing)
+    return buffer
 
 
 def record(job="job", number=0, replay=None, **overrides):

@@ -49,7 +49,7 @@ async def test_commands_cover_each_replica_and_say_which(cli, gateway, backend):
     assert f"cannot reach {absent}" in partly.stderr
     assert f"{two.admin_url}: Resumed t." in partly.stdout
 
-    # Two addresses of one buffer, as with replicas on PostgreSQL: it counts once and is acted on once.
+    # Two addresses of one buffer, as with replicas: it counts once and is acted on once.
     shared = ("--url", two.admin_url, "--url", f"http://localhost:{two.admin_port}")
     [status] = (await cli(None, "status", "--json", *shared)).lines
     assert (len(status["replicas"]), status["targets"]["t"]["dead_letters"]) == (2, 2)
@@ -114,7 +114,9 @@ async def test_an_export_that_breaks_off_is_a_failure(cli, aiohttp_server):
         raise Unavailable("the disk went away")
 
     admin = SimpleNamespace(export=export, status=AsyncMock(side_effect=Unavailable))
-    runtime = SimpleNamespace(config=Config(), buffer_admin=admin, registry=CollectorRegistry())
+    runtime = SimpleNamespace(
+        config=Config(), buffer_admin=admin, registry=CollectorRegistry(), ask_leader=None
+    )
     server = await aiohttp_server(create_admin_app(runtime))
     broken = await cli(None, "export", "--url", server.make_url(""), exits=1)
     assert "no full answer" in broken.stderr

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.buffer.footprints import EventGroup, FootprintTally
+from gateway.buffer.admin import EventGroup, RetainedFootprint, footprint_id
 from gateway.cli.settings import pipelines_of
 from gateway.config.root import Config
 from gateway.datasets import listing
@@ -37,13 +37,17 @@ class Footprints:
     """Has one event for each dataset."""
 
     def __init__(self, datasets):
-        self.tally = FootprintTally()
+        self.page = {}
         for at, each in enumerate(datasets):
             event = run_event(inputs=[each], outputs=[], producer="urn:test")
-            self.tally.add(footprint_of(event), EventGroup("key", "COMPLETE", None, 1, at))
+            content = footprint_of(event)
+            found = self.page.setdefault(
+                content, RetainedFootprint(footprint_id(content), content, [])
+            )
+            found.groups.append(EventGroup("key", "COMPLETE", None, 1, at))
 
     async def footprints(self):
-        yield self.tally.page()
+        yield list(self.page.values())
 
 
 @pytest.fixture

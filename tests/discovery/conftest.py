@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from gateway.discovery.index_file import IndexDirectory
 from gateway.discovery.refresh import Discovery
 from tests.discovery.support import recorded_lake
 from tests.standins.gravitino_metadata import MetadataApi
@@ -19,7 +20,9 @@ async def discover(tmp_path):
     tasks = []
 
     def start(rewrite, directory=tmp_path):
-        discovery = Discovery(rewrite.metalake, rewrite.discover, directory)
+        discovery = Discovery(
+            rewrite.metalake, rewrite.discover, directory and IndexDirectory(directory)
+        )
         discovery.changes = []
 
         async def on_change():

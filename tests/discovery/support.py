@@ -1,6 +1,7 @@
 import json
 
 from gateway.config.sections.rewrite import Rewrite
+from gateway.discovery.index_file import IndexDirectory
 from gateway.discovery.refresh import Discovery
 from tests.support.events import ROOT, facet, run_event
 from tests.support.waiting import until
@@ -38,7 +39,7 @@ def rewrite_for(api, metalake="lake", **discover):
 
 
 def stored(rewrite, directory):
-    return Discovery(rewrite.metalake, rewrite.discover, directory).index.known
+    return Discovery(rewrite.metalake, rewrite.discover, IndexDirectory(directory)).index.known
 
 
 def schemas_of(discovery, catalog):

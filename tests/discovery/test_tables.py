@@ -7,6 +7,7 @@ from structlog.testing import capture_logs
 
 from gateway.discovery import refresh
 from gateway.discovery.crawl import CONNECTIONS
+from gateway.discovery.index_file import IndexDirectory
 from gateway.discovery.rotation import Rotation
 from tests.discovery.support import failed, refreshed, rewrite_for, schemas_of, stored
 from tests.support.waiting import until
@@ -146,7 +147,9 @@ async def test_the_hold_lasts_until_everything_was_read(lake, discover, tmp_path
     await failed(discovery)
     assert discovery.holding
     assert f"{ending}: {answer}" in discovery.explain_hold()
-    assert refresh.Discovery("lake", rewrite.discover, tmp_path).holding, "also after a restart"
+    assert refresh.Discovery("lake", rewrite.discover, IndexDirectory(tmp_path)).holding, (
+        "also after a restart"
+    )
     lake.fault = None
     await until(lambda: not discovery.holding)
 

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from tests.ecosystem.parts.converter import Converter
-from tests.ecosystem.parts.postgres import Postgres
 from tests.ecosystem.parts.servers import Gravitino, Marquez
 from tests.ecosystem.recordings import Recordings
 from tests.integration.kafka_broker import KafkaBroker
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture(scope="module")

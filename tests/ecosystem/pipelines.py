@@ -5,9 +5,9 @@ import shlex
 import shutil
 
 from tests.ecosystem.delivering import KEY
-from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.ecosystem.parts.processes import PROGRAMS, Process, installed
 from tests.ecosystem.parts.spark import jdbc_login, lineage_settings, spark4_submit, submit
+from tests.support.postgres import PASSWORD, USER
 
 ICEBERG = "org.apache.iceberg.spark.SparkCatalog"
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.ecosystem import pipelines
-from tests.ecosystem.parts.postgres import Postgres
 from tests.support.backend import Backend
+from tests.support.postgres import Postgres
 
 PIPELINES = {
     "spark": pipelines.spark_job,

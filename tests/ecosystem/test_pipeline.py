@@ -3,9 +3,9 @@
 import pytest
 
 from tests.ecosystem.delivering import LAKE, column_edges, deliver, namespaces, table_edges
-from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.standins.gravitino_metadata import MetadataApi
 from tests.standins.marquez import Marquez
+from tests.support.postgres import PASSWORD, USER
 
 pytestmark = pytest.mark.timeout(900)
 

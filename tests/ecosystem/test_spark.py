@@ -15,12 +15,12 @@ from tests.ecosystem.delivering import (
     settle,
     table_edges,
 )
-from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.ecosystem.pipelines import spark_job
 from tests.standins.datahub import DataHub
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez
 from tests.support.backend import Backend
+from tests.support.postgres import PASSWORD, USER
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -28,7 +28,7 @@ class BusySink:
 
 
 async def restore(sink):
-    reader = sink.buffer.admin.retained("a")
+    reader = sink.buffer.admin
     with closing(EventSpool(None)) as spool:
         await LiveState("a", JobOrder(), reader, sink, spool).restore()
 

@@ -16,10 +16,11 @@ from gateway.events.packing import unpack
 from gateway.events.relations import EventHead
 from gateway.ingest.principal import Principal
 from gateway.ingest.records import IngestSettings, RecordMaker, RequestInfo
-from gateway.locations.appending import LearningAppender
 from gateway.locations.file import NewerLearnedFile
-from gateway.locations.learner import Learner, stored_learner
+from gateway.locations.learner import Learner
+from gateway.locations.learning import Learning
 from gateway.locations.recorder import MOST_CLAIMS_PER_PATH, LocationRecorder
+from gateway.service.stored_names import stored_learner
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
@@ -46,8 +47,7 @@ class Rig:
             }
         )
         self.learner, self.worker, self.stored = stored_learner(config), Worker(), []
-        self.appender = LearningAppender(self, self.learner, self.worker)
-        self.appender.configure(config)
+        self.learning = Learning(self.learner, self.worker, config)
         self.maker = RecordMaker(IngestSettings(config.server, config.ingest, config.redact))
 
     async def append(self, records):
@@ -64,7 +64,7 @@ class Rig:
         info = RequestInfo(Principal("key", key), None, False, False, targets)
         records = [self.maker.make(json.dumps(each).encode(), info).results[0] for each in events]
         for request in [records] if batch else [[each] for each in records]:
-            assert len(await self.appender.append(request)) == len(request)
+            assert len(await self.learning.append(self, request)) == len(request)
 
     def pipeline(self, known=NOTHING_KNOWN, **changes):
         rewrite = type(self.config.rewrite)(**self.config.rewrite.model_dump() | changes)
@@ -286,17 +286,13 @@ async def test_an_event_waits_for_its_own_claim_and_not_for_later_ones(rig):
         def __init__(self):
             self.saves = []
 
-        def watch(self, put):
-            pass
-
         async def save(self, claims):
             self.saves.append(asyncio.Event())
             await self.saves[-1].wait()
 
     store = GatedStore()
     learner = Learner(store)
-    rig.appender = LearningAppender(rig, learner, rig.worker)
-    rig.appender.configure(rig.config)
+    rig.learning = Learning(learner, rig.worker, rig.config)
     first = asyncio.create_task(rig.send(path("a", "db.a")))
     await until(lambda: store.saves)
     second = asyncio.create_task(rig.send(path("b", "db.b")))

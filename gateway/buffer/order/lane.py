@@ -91,12 +91,14 @@ class Lane:
     def pop(self, run: str | None) -> None:
         """Finish the head."""
         self._finished, self.last_run = self.head, run
-        self._start += 1
-        left = len(self._positions) - self._start
-        self.head = self._positions[self._start] if left else END
-        if left and self._start > max(_COMPACT_AFTER, left):
-            del self._positions[: self._start]
-            self._start = 0
+        self._move_to(self._start + 1)
+
+    def drop_through(self, position: int) -> int:
+        """Give up the events up to the position, and return how many. `written` must follow."""
+        start = bisect_right(self._positions, position, self._start)
+        dropped = start - self._start
+        self._move_to(start)
+        return dropped
 
     def written(self, position: int) -> list["Lane"]:
         """Return the lanes that were waiting for the outcomes up to this one."""
@@ -105,3 +107,11 @@ class Lane:
         while self._waiters and self._waiters[0][0] < self.owed:
             freed.append(heappop(self._waiters)[2])
         return freed
+
+    def _move_to(self, start: int) -> None:
+        self._start = start
+        left = len(self._positions) - start
+        self.head = self._positions[start] if left else END
+        if left and start > max(_COMPACT_AFTER, left):
+            del self._positions[:start]
+            self._start = 0

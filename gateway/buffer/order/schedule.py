@@ -174,6 +174,29 @@ class Schedule:
             if self.has_room_for_entries:
                 self.hold(entry)
 
+    def drop_through(self, position: int) -> None:
+        """Forget the events up to the position, in a time that does not grow with the rest."""
+        self.withdraw(lambda entry: entry.position <= position)
+        for dropped in [each for each in self.entries if each <= position]:
+            self.bytes -= len(self.entries.pop(dropped).packed or b"")
+        for finished in [each for each in self._unwritten if each <= position]:
+            self._unplaced -= self._unwritten.pop(finished) is None
+        changed: dict[Lane, None] = {}
+        for lane in [each for each in self._lanes.values() if each.owed <= position]:
+            count = lane.drop_through(position)
+            self.pending -= count
+            if self._next_runs.pop(lane.job, None) or count:
+                self._turns.pop(lane.job, None)
+                changed[lane] = None
+            changed.update(dict.fromkeys(lane.written(position)))
+            if lane.owed == END:
+                del self._lanes[lane.job]
+        for lane in changed:
+            if lane.head != END and lane.is_ready():
+                self._turns[lane.job] = lane
+        if self.is_full:
+            self._prune()
+
     def withdraw(self, unwanted: Callable[[Entry], bool]) -> None:
         """Mark entries that are out as not to be sent. Their events are pending after a reset."""
         for entry in self.out.values():

@@ -22,8 +22,8 @@ from gateway.events.relations import run_key
 from gateway.ingest.cleaning import CleanEvent, EventCleaner
 from gateway.ingest.principal import Principal
 from gateway.ingest.refusal import Refusal
-from gateway.locations.learner import stored_learner
 from gateway.locations.statements import statements_in
+from gateway.service.stored_names import stored_learner
 from gateway.transform.rewrite.learned import EVERYONE, Scope, scope_of
 from gateway.transform.sent import SentNaming
 
@@ -114,7 +114,7 @@ def _discover(config: Config, targets: Sequence[str]) -> tuple[Rewrites, bool]:
                 "Warning: preview loads no table, since that imports it into Gravitino. Until a "
                 "gateway has stored its index, table_locations names no path here."
             )
-    return plan_rewrites(config, Rewrites(rewrites.discoveries)), are_guesses
+    return plan_rewrites(config, None, Rewrites(rewrites.discoveries)), are_guesses
 
 
 class _Previewer:

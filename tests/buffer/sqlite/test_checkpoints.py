@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from gateway.buffer.sqlite import checkpoints
+from gateway.buffer.sqlite import disk
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import consume, record
 from tests.support.waiting import until
@@ -13,9 +13,9 @@ VISITOR = "import sqlite3, sys; d = sqlite3.connect(sys.argv[1]); d.execute('SEL
 
 class TestCheckpoints(OpensBuffers):
     async def test_the_log_starts_over_under_steady_writes(self, reopen, settings, monkeypatch):
-        monkeypatch.setattr(checkpoints, "_LONGEST_SECONDS", 0.25)
+        monkeypatch.setattr(disk, "_LONGEST_SECONDS", 0.25)
         buffer, written = await reopen(), 0
-        await buffer._store.writer.call(lambda db: db.execute("PRAGMA wal_autocheckpoint = 0"))
+        await buffer._store.writer.call(lambda db: db.rows("PRAGMA wal_autocheckpoint = 0"))
 
         def restarts():
             with (settings["path"] / "buffer.db-wal").open("rb") as log:

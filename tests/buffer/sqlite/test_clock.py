@@ -1,20 +1,19 @@
 """The wall clock is far off for a moment."""
 
 import os
-import sqlite3
 import sys
 import time
 from contextlib import closing
 
 import pytest
 
+from gateway.buffer.engine import clock, outcomes, queries, targets
 from gateway.buffer.protocol import Outcome
-from gateway.buffer.sqlite import clock, database, progress
-from gateway.buffer.sqlite.appending import Appender
-from gateway.buffer.sqlite.space import Space
-from gateway.config.sections.buffer import SqliteSettings
+from gateway.buffer.sqlite.buffer import Appender
+from gateway.buffer.sqlite.disk import DiskRetention
+from gateway.buffer.sqlite.file import connect_reader, connect_writer
 from gateway.transform.shape.state import job_lineage_key
-from tests.buffer.support import record
+from tests.buffer.support import plan_for, record
 from tests.support.events import run_event
 from tests.support.waiting import until
 
@@ -30,30 +29,34 @@ class Machine:
         self.elapsed, self.error, start = 0, 0, time.time()
         monkeypatch.setattr(time, "time", lambda: start + self.elapsed + self.error)
         monkeypatch.setattr(time, "monotonic", lambda: self.elapsed)
-        self.db = database.connect_writer(directory)
-        progress.set_targets(self.db, ["a"])
-        self.space = Space(SqliteSettings(path=directory), HOUR, clock.ExpiryClock())
+        self.db = connect_writer(directory)
+        targets.set_targets(self.db, ["a"])
+        self.retention = DiskRetention(
+            plan_for({"path": directory}, ingest={"deduplicate_seconds": HOUR}),
+            clock.ExpiryClock(),
+            directory,
+        )
 
     def deliver(self, numbers, other_states=()):
         [receipts] = (
-            Appender(self.db)
-            .append(self.db, self.space, [[record(number=n) for n in numbers]])
+            Appender(queries.last_event(self.db))
+            .append(self.db, self.retention, [[record(number=n) for n in numbers]], {})
             .answers
         )
         outcome = Outcome("delivered", run_state=b"state", other_states=other_states)
-        progress.record(self.db, {1: [(int(r.id), r.id, outcome) for r in receipts]})
+        outcomes.record(self.db, {1: [(int(r.id), r.id, outcome) for r in receipts]})
         return receipts
 
     def wait(self, seconds):
         """Return how many rows each table has afterwards."""
         for _ in range(seconds // 60):
             self.elapsed += 60
-            self.space.clock.now()
+            self.retention.clock.now()
             if self.elapsed % HOUR == 0:
-                self.space.tidy(self.db)
-        while self.space.tidy(self.db):
+                self.retention.tidy(self.db)
+        while self.retention.tidy(self.db):
             pass
-        return [database.scalar(self.db, f"SELECT count(*) FROM {table}") for table in TABLES]
+        return [self.db.value(f"SELECT count(*) FROM {table}") for table in TABLES]
 
 
 @pytest.fixture
@@ -107,8 +110,8 @@ def test_a_jump_that_lasts_is_believed(machine):
 def test_a_start_in_the_future_wipes_nothing(machine):
     machine.deliver([1])
     accepted_at, machine.error = time.time(), YEARS
-    machine.space.clock = clock.ExpiryClock()
-    machine.space.clock.resume_from(accepted_at)
+    machine.retention.clock = clock.ExpiryClock()
+    machine.retention.clock.resume_from(accepted_at)
     assert machine.wait(600) == [1, 1, 1]
 
 
@@ -126,7 +129,7 @@ async def test_a_real_gateways_retention_goes_on(gateway, backend, tmp_path):
     (tmp_path / "future").touch()
     await process.accept(run_event(number=1))
     (tmp_path / "future").unlink()
-    with closing(sqlite3.connect(tmp_path / "buffer.db")) as db:
-        assert database.scalar(db, "SELECT accepted_at FROM events") > time.time() + HOUR
+    with closing(connect_reader(tmp_path)) as db:
+        assert db.value("SELECT accepted_at FROM events") > time.time() + HOUR
         await process.accept(run_event(number=2))
-        await until(lambda: not database.scalar(db, "SELECT count(*) FROM events"))
+        await until(lambda: not db.value("SELECT count(*) FROM events"))

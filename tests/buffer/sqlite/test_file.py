@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 
 from gateway.buffer.admin import EventQuery
+from gateway.buffer.engine import replays
 from gateway.buffer.opening import open_buffer, open_inspector
 from gateway.buffer.protocol import CannotOpen, Outcome
-from gateway.buffer.sqlite import rewinding
+from gateway.buffer.sqlite.database import SqliteDatabase
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import DEAD, DELIVERED, config_for, consume, record
 
@@ -26,7 +27,7 @@ async def closed_buffer(settings, records=()):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("PRAGMA user_version = 3", "format 3, written by a newer gateway"),
+        ("PRAGMA user_version = 4", "format 4, written by a newer gateway"),
         ("PRAGMA application_id = 7", "is not a Lineage Gateway buffer"),
     ],
 )
@@ -60,8 +61,8 @@ class TestFile(OpensBuffers):
 
     async def test_a_replay_that_was_cut_short_is_completed_first(self, reopen, settings):
         with await closed_buffer(settings, [record(number=n) for n in range(1200)]) as db:
-            rewinding.store_plan(db, 1, {"job": 1}, True, False)
-            assert rewinding.advance(db, 1) < 1200
+            replays.store_plan(SqliteDatabase(db), 1, {"job": 1}, True, False)
+            assert replays.advance(SqliteDatabase(db), 1) < 1200
         buffer = await reopen()
         await buffer.append([record(number=1200)])
         assert await consume(buffer.queue("a"), 1201) == {"job": list(range(1201))}

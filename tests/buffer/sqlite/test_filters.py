@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from gateway.buffer.admin import DeadLetterQuery, EventQuery, NeedsForce
+from gateway.buffer.engine.queue import read_heads
 from gateway.buffer.order import schedule
-from gateway.buffer.sqlite.heads import read_heads
 from gateway.events.relations import LARGEST_FOOTPRINT
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import DEAD, DELIVERED, backlog_becomes, consume, record
@@ -59,7 +59,7 @@ class TestFilters(OpensBuffers):
             async for head in read_heads(*arguments):
                 yield head
 
-        monkeypatch.setattr("gateway.buffer.sqlite.queue.read_heads", read_slowly)
+        monkeypatch.setattr("gateway.buffer.engine.queue.read_heads", read_slowly)
         queue = queue_of(buffer, filter=ONLY_SPARK)
         await buffer.append([of_other_key(record("other", n)) for n in range(50)])
         appended.set()

@@ -1,7 +1,7 @@
 import sqlite3
 from contextlib import closing
 
-from gateway.buffer.sqlite import footprints
+from gateway.buffer.engine import footprints
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import consume, record
 from tests.support.waiting import until

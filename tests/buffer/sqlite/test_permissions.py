@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from gateway.buffer.sqlite import salvage
+from gateway.buffer.sqlite.salvage import rebuild
 from tests.discovery.support import path, writing
 from tests.standins.gravitino_metadata import MetadataApi
 from tests.support.gateway import COMMAND
@@ -71,7 +71,7 @@ async def test_a_rebuilt_file_and_an_export_are_private(stopped):
     data, saved = stopped.directory / "data", stopped.directory / "saved.jsonl"
     await fill(stopped)
     await stopped.kill()
-    salvage.salvage(data, ["a"])
+    rebuild.salvage(data, ["a"])
     assert "buffer.db.damaged" in modes_in(data)
     assert set(modes_in(data).values()) == {0o600}
     with saved.open("wb") as file:

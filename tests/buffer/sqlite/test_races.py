@@ -7,11 +7,18 @@ import threading
 import pytest
 
 from gateway.buffer.admin import DeadLetterQuery, EventQuery, NeedsForce
+from gateway.buffer.engine import open_buffer, outcomes, replays
 from gateway.buffer.protocol import Unavailable
-from gateway.buffer.sqlite import progress, rewinding, upkeep
 from tests.buffer.contract import OpensBuffers
-from tests.buffer.sqlite.test_space import bulky, retained
-from tests.buffer.support import DEAD, DELIVERED, backlog_becomes, config_for, consume, record
+from tests.buffer.space_contract import bulky, retained
+from tests.buffer.support import (
+    DEAD,
+    DELIVERED,
+    backlog_becomes,
+    consume,
+    plan_for,
+    record,
+)
 from tests.support.waiting import until
 
 
@@ -37,11 +44,11 @@ class TestRaces(OpensBuffers):
         buffer = await reopen()
         await dead_then_delivered(buffer)
         with monkeypatch.context() as stalled:
-            stalled.setattr(rewinding, "advance", fail_with(sqlite3.OperationalError()))
+            stalled.setattr(replays, "advance", fail_with(sqlite3.OperationalError()))
             replay = start_replay(buffer)
             await until(lambda: buffer.problem)
-            await buffer.configure(config_for({**settings, "retention_hours": 0}))
-            await buffer._store.writer.call(buffer._store.space.tidy)
+            await buffer.configure(plan_for({**settings, "retention_hours": 0}))
+            await buffer._store.writer.call(buffer._store.retention.tidy)
         await replay
         await backlog_becomes(buffer, pending=2)
 
@@ -51,8 +58,8 @@ class TestRaces(OpensBuffers):
         async with buffer._store.backlog_lock:
             replay = start_replay(buffer)
             await until(buffer.admin._replaying.locked)
-            await buffer.configure(config_for({**settings, "retention_hours": 0}))
-            await buffer._store.writer.call(buffer._store.space.tidy)
+            await buffer.configure(plan_for({**settings, "retention_hours": 0}))
+            await buffer._store.writer.call(buffer._store.retention.tidy)
         with pytest.raises(NeedsForce):
             await replay
 
@@ -62,8 +69,8 @@ class TestRaces(OpensBuffers):
         async with buffer._store.backlog_lock:
             replay = start_replay(buffer)
             await until(buffer.admin._replaying.locked)
-            await buffer.configure(config_for(settings, []))
-            await buffer.configure(config_for(settings))
+            await buffer.configure(plan_for(settings, []))
+            await buffer.configure(plan_for(settings))
             await until(lambda: buffer.queue("a").take() is None and buffer.queue("a").drained)
         await replay
         await buffer.append([record(number=2)])
@@ -74,7 +81,7 @@ class TestRaces(OpensBuffers):
         queue = buffer.queue("a")
         await buffer.append([record(number=n) for n in range(3)])
         with monkeypatch.context() as broken:
-            broken.setattr(progress, "record", fail_with(sqlite3.OperationalError("I/O error")))
+            broken.setattr(outcomes, "record", fail_with(sqlite3.OperationalError("I/O error")))
             await consume(queue, 2)
             with pytest.raises(Unavailable):
                 await buffer.admin.replay("a", EventQuery(since=0), False)
@@ -85,7 +92,7 @@ class TestRaces(OpensBuffers):
     async def test_a_replay_waits_for_a_trim_under_way(self, reopen, settings, monkeypatch):
         buffer = await reopen()
         await buffer.append([bulky(n) for n in range(10)])
-        trimming, go, trim = threading.Event(), threading.Event(), progress.trim_backlog
+        trimming, go, trim = threading.Event(), threading.Event(), outcomes.trim_backlog
 
         def once_and_slowly(*arguments):
             if trimming.is_set():
@@ -94,8 +101,8 @@ class TestRaces(OpensBuffers):
             go.wait(60)
             return trim(*arguments)
 
-        monkeypatch.setattr(progress, "trim_backlog", once_and_slowly)
-        await buffer.configure(config_for(settings, {"a": {"max_backlog_bytes": 30_000}}))
+        monkeypatch.setattr(outcomes, "trim_backlog", once_and_slowly)
+        await buffer.configure(plan_for(settings, {"a": {"max_backlog_bytes": 30_000}}))
         await until(trimming.is_set)
         replay = asyncio.create_task(buffer.admin.replay("a", EventQuery(since=0), False))
         await until(buffer.admin._replaying.locked)
@@ -106,23 +113,23 @@ class TestRaces(OpensBuffers):
     async def test_a_lowered_backlog_limit_takes_all_dead_letters_first(
         self, reopen, settings, monkeypatch
     ):
-        monkeypatch.setattr(progress, "_EVENTS_PER_STEP", 2)
+        monkeypatch.setattr(outcomes, "_EVENTS_PER_STEP", 2)
         buffer = await reopen()
         await buffer.append([record(number=n) for n in range(60)])
         await consume(buffer.queue("a"), 50, lambda *_: DEAD)
         room = (await buffer.admin.status()).targets["a"].pending_bytes
-        await buffer.configure(config_for(settings, {"a": {"max_backlog_bytes": room + 200}}))
+        await buffer.configure(plan_for(settings, {"a": {"max_backlog_bytes": room + 200}}))
         await backlog_becomes(buffer, dead_letters=0, dropped=50, pending=10)
 
     async def test_a_lowered_size_limit_is_not_enforced_at_one_producers_cost(
         self, reopen, settings, monkeypatch
     ):
-        monkeypatch.setattr(upkeep, "_TIDY_SECONDS", 3600)
+        monkeypatch.setattr(open_buffer, "_TIDY_SECONDS", 3600)
         buffer = await reopen()
         await buffer.append([bulky(n) for n in range(300)])
         await consume(buffer.queue("a"), 300)
         await backlog_becomes(buffer, pending=0)
-        await buffer.configure(config_for({**settings, "max_bytes": 100_000}))
+        await buffer.configure(plan_for({**settings, "max_bytes": 100_000}))
         await buffer.append([bulky(300)])
         assert 290 < await retained(buffer) <= 300
 
@@ -130,7 +137,7 @@ class TestRaces(OpensBuffers):
         buffer = await reopen()
         await buffer.append([record()])
         with monkeypatch.context() as broken:
-            broken.setattr(progress, "record", fail_with(TypeError("a bug")))
+            broken.setattr(outcomes, "record", fail_with(TypeError("a bug")))
             await consume(buffer.queue("a"), 1)
             await until(lambda: buffer.problem)
         await until(lambda: not buffer.queue("a").finished and not buffer.problem)
@@ -138,11 +145,11 @@ class TestRaces(OpensBuffers):
     @pytest.mark.parametrize("turns", range(3))
     async def test_a_cancellation_that_meets_the_end_of_a_repair_holds(self, reopen, turns):
         buffer = await reopen()
-        buffer._store.connected.clear()
+        buffer._repairs.connected.clear()
         asking = asyncio.create_task(buffer.admin.status())
         for _ in range(3):
             await asyncio.sleep(0)
-        buffer._store.connected.set()
+        buffer._repairs.connected.set()
         for _ in range(turns):
             await asyncio.sleep(0)
         assert asking.cancel()

@@ -13,8 +13,8 @@ import pytest
 from gateway.buffer.admin import EventQuery, NeedsForce
 from gateway.buffer.opening import open_buffer, open_inspector
 from gateway.buffer.protocol import CannotOpen
-from gateway.buffer.sqlite import repair, salvage
-from gateway.buffer.sqlite.damaged_file import open_damaged
+from gateway.buffer.sqlite.salvage import rebuild, repair
+from gateway.buffer.sqlite.salvage.damaged_file import open_damaged
 from gateway.events.packing import unpack_or_empty
 from tests.buffer import released
 from tests.buffer.contract import OpensBuffers, letters
@@ -90,7 +90,7 @@ def assert_sound(file):
 async def test_a_page_without_events_loses_none(file, settings, tree, kind):
     damage(file, tree, kind)
     assert await exported(settings) == PENDING
-    salvage.salvage(settings["path"], ["a"])
+    rebuild.salvage(settings["path"], ["a"])
     assert_sound(file)
     assert await exported(settings) == PENDING
     buffer = await open_buffer(config_for(settings))
@@ -108,7 +108,7 @@ async def test_a_page_of_noise_is_no_worse_than_one_of_zeros(file, settings, pag
     with file.open("r+b") as opened:
         opened.seek((page - 1) * PAGE)
         opened.write(bytes([page_type, 0, 0, 0, 200]) + random.Random(0).randbytes(PAGE - 5))
-    salvage.salvage(settings["path"], ["a"])
+    rebuild.salvage(settings["path"], ["a"])
     assert_sound(file)
     assert await exported(settings) == [None if n in lost else n for n in PENDING]
 
@@ -181,8 +181,8 @@ class TestSalvage(OpensBuffers):
 
     async def test_history_gives_way_where_the_disk_is_short(self, reopen, file, monkeypatch):
         zero(file, pages_of(file, "events", "internal")[0][0])
-        free = file.stat().st_size + salvage._SPARE_BYTES - 1
-        monkeypatch.setattr(salvage, "_free_bytes", lambda _: free)
+        free = file.stat().st_size + rebuild._SPARE_BYTES - 1
+        monkeypatch.setattr(rebuild, "_free_bytes", lambda _: free)
         buffer = await reopen()
         assert len(await buffer.admin.search(EventQuery(), 1000)) == len(PENDING) + 1
         with pytest.raises(NeedsForce):
@@ -194,7 +194,7 @@ class TestSalvage(OpensBuffers):
         zero(file, page)
         monkeypatch.setattr(repair, "_AGAIN_SECONDS", 0.05)
         with monkeypatch.context() as full:
-            full.setattr(salvage, "_free_bytes", lambda _: 0)
+            full.setattr(rebuild, "_free_bytes", lambda _: 0)
             buffer = await reopen()
             delivered = asyncio.create_task(deliver(buffer, len(PENDING)))
             await until(lambda: "free bytes" in (buffer.problem or ""))
@@ -205,7 +205,7 @@ class TestSalvage(OpensBuffers):
     async def test_without_room_at_start_up_nothing_is_touched(self, settings, file, monkeypatch):
         damage(file, "totals", "leaf")
         before = file.read_bytes()
-        monkeypatch.setattr(salvage, "_free_bytes", lambda _: 0)
+        monkeypatch.setattr(rebuild, "_free_bytes", lambda _: 0)
         with pytest.raises(CannotOpen, match=r"free bytes.*export --buffer"):
             await open_buffer(config_for(settings))
         assert file.read_bytes() == before

@@ -7,10 +7,10 @@ import aiohttp
 import yaml
 
 from tests.ecosystem.parts.marquez_tables import MarquezTables
-from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.ecosystem.parts.processes import PROGRAMS, Process, java, supplied
 from tests.support.backend import Backend
 from tests.support.ports import free_port
+from tests.support.postgres import PASSWORD, USER
 from tests.support.waiting import until
 
 

@@ -2,8 +2,8 @@
 
 import os
 
-from tests.ecosystem.parts.postgres import PASSWORD, USER
 from tests.ecosystem.parts.processes import PROGRAMS, QUICK_START, Process, installed
+from tests.support.postgres import PASSWORD, USER
 
 LOCAL = {
     "spark.ui.enabled": "false",

@@ -8,8 +8,8 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import GroupCoordinatorNotAvailableError
-
 from gateway.buffer.kafka.writer import partition_of
+
 from tests.buffer.support import DELIVERED, number
 from tests.support.waiting import until
 

@@ -7,7 +7,7 @@ import trustme
 from aiokafka.protocol.admin import CreateAclsRequest, DescribeAclsRequest
 
 from gateway.buffer.protocol import CannotOpen
-from tests.buffer.support import DEAD, backlog_becomes, config_for, consume, record
+from tests.buffer.support import DEAD, backlog_becomes, consume, plan_for, record
 from tests.integration.kafka_broker import PASSWORD, USER
 from tests.support.waiting import until
 
@@ -96,10 +96,10 @@ async def test_a_reload_changes_the_login_of_new_connections(replica, broker, al
     await allow(GROUP)
     secured = {"bootstrap_servers": [broker.addresses["SASL_PLAINTEXT"]], "sasl": login("PLAIN")}
     buffer = await replica(**secured)
-    await buffer.configure(config_for(settings | secured | {"sasl": login("PLAIN", "stale")}))
+    await buffer.configure(plan_for(settings | secured | {"sasl": login("PLAIN", "stale")}))
     buffer._cluster.close()
     await until(lambda: "refused the login" in (buffer.problem or ""))
-    await buffer.configure(config_for(settings | secured))
+    await buffer.configure(plan_for(settings | secured))
     await until(lambda: buffer.problem is None)
 
 
@@ -132,7 +132,7 @@ async def test_running_clients_reconnect_with_a_renewed_certificate(
     await buffer.append([record()])
     await consume(buffer.queue("a"), 1)
     issue()
-    await buffer.configure(config_for(settings | secured))
+    await buffer.configure(plan_for(settings | secured))
     await until(lambda: datetime.now(UTC) > expiry + timedelta(seconds=1))
     assert await works_after_reconnecting(buffer)
 
@@ -144,7 +144,7 @@ async def test_running_clients_reconnect_with_a_new_login(replica, broker, allow
     buffer = await replica(**secured)
     await buffer.append([record()])
     await consume(buffer.queue("a"), 1)
-    await buffer.configure(config_for(settings | secured | {"sasl": login("SCRAM-SHA-256")}))
+    await buffer.configure(plan_for(settings | secured | {"sasl": login("SCRAM-SHA-256")}))
     connections = await works_after_reconnecting(buffer)
     assert {each._sasl_mechanism for each in connections} == {"SCRAM-SHA-256"}
 

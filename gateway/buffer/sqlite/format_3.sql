@@ -1,0 +1,39 @@
+-- From format 2 to 3. Every event has a head from here on: formats.py has made the missing ones.
+
+-- Over the job, run, type, key name and targets. NULL for events that were stored before.
+ALTER TABLE heads ADD COLUMN checksum INTEGER;
+
+-- Has one row once `migrate` has begun to fill this buffer. The state is 'running' or 'done'.
+CREATE TABLE migration (state TEXT NOT NULL, progress TEXT NOT NULL);
+
+DROP VIEW new_events;
+CREATE VIEW new_events AS
+    SELECT events.*, run, targets, footprint, content, checksum
+    FROM events JOIN heads ON event = events.id JOIN footprints ON footprints.id = footprint;
+
+CREATE TRIGGER new_event INSTEAD OF INSERT ON new_events BEGIN
+    INSERT INTO events VALUES (
+        new.id, new.accepted_at, new.kind, new.job, new.namespace, new.run_id, new.event_type,
+        new.event_time, new.key_name, new.digest, new.replay, new.size, new.stored, new.packed);
+    INSERT INTO heads VALUES (
+        new.id, new.job, new.run, new.event_type, new.key_name, new.targets, new.footprint,
+        new.accepted_at, new.checksum);
+    INSERT INTO footprints VALUES (new.footprint, new.content) ON CONFLICT (id) DO NOTHING;
+    INSERT INTO event_groups VALUES (
+        new.footprint, new.key_name, coalesce(new.event_type, ''), coalesce(new.targets, ''), 1,
+        new.accepted_at)
+        ON CONFLICT (footprint, key_name, event_type, targets)
+        DO UPDATE SET events = events + 1, last_at = new.accepted_at;
+END;
+
+-- An event that was accepted while there was no target became history, with no outcome. Such
+-- events now wait for the first target.
+CREATE TEMP TABLE unrouted AS SELECT event FROM settled
+    WHERE event > (SELECT coalesce(max(event), 0) FROM outcomes)
+    AND NOT EXISTS (SELECT 1 FROM targets WHERE NOT removed);
+INSERT OR IGNORE INTO targets (name) SELECT '(no target)' FROM unrouted LIMIT 1;
+INSERT INTO pending
+    SELECT (SELECT id FROM targets WHERE name = '(no target)'), id, job, stored, replay
+    FROM unrouted CROSS JOIN events ON id = event;
+DELETE FROM settled WHERE event IN unrouted;
+DROP TABLE unrouted;

@@ -1,0 +1,1 @@
+"""Reading and rebuilding a damaged file, where SQLite itself recovers nothing."""
