@@ -67,7 +67,10 @@ class LargeBodies:
         settings: IngestSettings,
         began: float,
     ) -> IngestResult:
-        """Consume the chunks. `size` is the inflated size expected; `began` is monotonic."""
+        """Consume the chunks. `size` is the inflated size expected; `began` is monotonic.
+
+        Raises `Refusal`, `WorkerDied`, or whatever else failed in the process or in starting it.
+        """
         self._check_time(size)
         self._waiting_bytes += size
         try:
@@ -76,8 +79,6 @@ class LargeBodies:
                 return await self._work(chunks, info, settings)
             finally:
                 self._turn.release()
-        except WorkerDied as error:
-            raise Refusal(Reason.OVERLOADED, f"{error}; try again") from None
         finally:
             self._waiting_bytes -= size
 

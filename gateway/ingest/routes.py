@@ -24,6 +24,7 @@ from gateway.ingest.rate_limits import RateLimits
 from gateway.ingest.reasons import Repair
 from gateway.ingest.records import IngestResult, IngestSettings, RecordMaker, RequestInfo
 from gateway.ingest.refusal import Reason, Refusal, RefusalNote
+from gateway.workers import WorkerDied
 
 EVENT_PATHS = ("/api/v1/lineage", "/api/lineage", "/openapi/openlineage/api/v1/lineage", "/")
 
@@ -188,6 +189,8 @@ async def _decide_later(request: web.Request) -> None:
 def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, WorkerDied):
+        return Refusal(Reason.OVERLOADED, f"{error}; try again")
     if isinstance(error, TooLarge):
         return Refusal(Reason.TOO_LARGE, str(error))
     if isinstance(error, Unavailable):

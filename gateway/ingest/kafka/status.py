@@ -2,6 +2,7 @@
 
 import math
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, get_args
 
@@ -51,6 +52,7 @@ class ReceiverReport:
         self._log = log.bind(receiver=name)
         self._is_blocked = False
         self._partitions = 0
+        self._last_failure: tuple[str, type[Exception]] | None = None
 
     def found(self, partitions: int) -> None:
         if partitions != self._partitions and (warning := order_warning(partitions)):
@@ -80,6 +82,19 @@ class ReceiverReport:
 
     def stored(self) -> None:
         self.status.last_event_at = time.time()
+
+    def failed_on(self, place: str, error: Exception) -> None:
+        """Log it once, however often the record is tried."""
+        if (place, type(error)) != self._last_failure:
+            self._last_failure = place, type(error)
+            # An exception's text may quote the record, so only its type and stack are logged.
+            stack = "".join(traceback.format_tb(error.__traceback__))
+            name = type(error).__name__
+            self._log.error("failed on a record", record=place, error=name, stack=stack)
+
+    def passed_over(self, place: str) -> None:
+        """The log of refusals leaves out repeats, but each of these records must be found again."""
+        self._log.error("passed over a record", record=place)
 
     def lost(self, partition: int, first: int, following: int) -> None:
         self.status.lost += following - first

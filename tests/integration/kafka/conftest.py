@@ -1,10 +1,7 @@
 import pytest
 import trustme
-from aiokafka import AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient
 
-from gateway.buffer.opening import open_buffer
-from tests.buffer.support import config_for
+from tests.integration.kafka.plain_topics import Topic
 from tests.integration.kafka_broker import USER, KafkaBroker
 
 
@@ -37,35 +34,10 @@ def broker(_shared_broker):
 
 
 @pytest.fixture
-def settings(broker):
-    """Patient enough for a busy machine; the tests of timeouts set their own."""
-    return broker.buffer(partitions=3, write_timeout_seconds=30)
+async def topic(broker):
+    return await Topic(broker).create()
 
 
 @pytest.fixture
-async def replica(settings):
-    """`await replica(targets, **buffer_settings)` opens one more buffer on the same topic."""
-    opened = []
-
-    async def start(targets=("a",), **changes):
-        opened.append(await open_buffer(config_for({**settings, **changes}, targets)))
-        return opened[-1]
-
-    yield start
-    for each in opened:
-        await each.close()
-
-
-@pytest.fixture
-async def admin(broker):
-    client = AIOKafkaAdminClient(bootstrap_servers=broker.address)
-    await client.start()
-    yield client
-    await client.close()
-
-
-@pytest.fixture
-async def stranger(broker):
-    """A producer that is not a gateway."""
-    async with AIOKafkaProducer(bootstrap_servers=broker.address) as producer:
-        yield producer
+async def sink(backend):
+    return await backend()

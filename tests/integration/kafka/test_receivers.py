@@ -10,23 +10,21 @@ from collections import defaultdict
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import RecordsToDelete
-from aiokafka.protocol.admin import CreateAclsRequest, DescribeAclsRequest
 
+from tests.ingest.faults import BREAKS, KILLS, faulty_environment
 from tests.integration.kafka.plain_topics import Topic
-from tests.integration.kafka.test_security import ALLOW, GROUP, PREFIXED, READ, TOPIC, WRITE, login
-from tests.integration.kafka_broker import USER
+from tests.integration.kafka.support import (
+    GROUP,
+    READ,
+    TOPIC,
+    WRITE,
+    allow,
+    becomes,
+    login,
+    status_of,
+)
 from tests.support.events import facet, number_of, run_event
 from tests.support.waiting import until
-
-
-@pytest.fixture
-async def topic(broker):
-    return await Topic(broker).create()
-
-
-@pytest.fixture
-async def sink(backend):
-    return await backend()
 
 
 @pytest.fixture
@@ -38,19 +36,6 @@ def reading(gateway, topic, sink):
         return gateway(**{"receivers": receivers, "targets": {"sink": sink.target()}, **config})
 
     return start
-
-
-async def status_of(running):
-    async with running.session.get(f"{running.admin_url}/api/status") as response:
-        return await response.json()
-
-
-async def becomes(running, **expected):
-    async def matches():
-        status = (await status_of(running))["receivers"].get("spark", {})
-        return status if expected.items() <= status.items() else None
-
-    return await until(matches, what=f"the receiver to show {expected}")
 
 
 def noisy(job, number, size):
@@ -104,6 +89,32 @@ async def test_records_take_the_steps_of_a_request_and_bad_ones_block_nothing(
     assert not [line for line in running.logs() if "no key name" in str(line)]
 
 
+async def test_records_that_the_gateway_always_fails_on_are_passed_over_and_named(
+    reading, topic, sink, tmp_path
+):
+    killing = noisy(KILLS, 0, 300_000)
+    events = [run_event("before"), killing, run_event(BREAKS), noisy("after", 0, 300_000)]
+    await topic.write(*events, partition=1)
+    running = await reading(env=faulty_environment(tmp_path))
+    blocked = await becomes(running, state="blocked")
+    assert f"{topic.name} partition 1 offset 1" in blocked["problem"]
+
+    async def the_first_is_done():
+        return sink.events == events[:1] and await topic.committed() == 1
+
+    await until(the_first_is_done)
+    await becomes(running, state="ok", lag=0, refused=2)
+    await running.drained()
+    assert sink.events == [events[0], events[3]]
+    assert await topic.committed() == 4
+    assert await running.metric("events_refused_total", reason="internal_error") == 2
+    places = [f"{topic.name} partition 1 offset {offset}" for offset in (1, 2)]
+    logged = [line["record"] for line in running.logs() if "passed over a record" in line.values()]
+    assert logged == places
+    shown = (await running.run("status")).stdout
+    assert [place for place in places if place in shown] == places
+
+
 async def test_a_backlog_is_taken_in_the_order_of_its_timestamps(reading, topic, sink):
     # Partition 2 is idle, and each of the others has more than one poll and one fetch hold.
     partitions = random.Random(1).choices([0, 1], [3, 1], k=1000)
@@ -149,13 +160,11 @@ async def test_compressed_batches_are_read(reading, topic, sink, codec):
     await until(lambda: sink.events == events)
 
 
-@pytest.mark.parametrize("buffer", ["sqlite", "kafka"])
-async def test_a_sigkill_loses_nothing_and_keeps_the_order(reading, topic, sink, broker, buffer):
+async def test_a_sigkill_loses_nothing_and_keeps_the_order(reading, topic, sink):
     await topic.write(
         *(run_event(f"job{n % 6}", n // 6, inputs=[], outputs=[]) for n in range(3000))
     )
-    config = {"buffer": broker.buffer(partitions=1, session_timeout_seconds=6)}
-    running = await reading(**config if buffer == "kafka" else {})
+    running = await reading()
     await until(lambda: running.metric("events_accepted_total", key="spark"))
     await running.kill()
     assert await topic.committed() < 3000
@@ -333,17 +342,6 @@ async def test_reloads_add_change_and_remove_a_receiver(gateway, broker, sink, t
 
     await until(has_left)
     assert (await status_of(running))["receivers"] == {}
-
-
-async def allow(topic, kind, operation):
-    acl = (kind, topic.name, PREFIXED, f"User:{USER}", "*", operation, ALLOW)
-    async with topic.admin() as admin:
-        await admin._send_request(CreateAclsRequest(*acl))
-
-        async def is_in_force():
-            return (await admin._send_request(DescribeAclsRequest(*acl))).resources
-
-        await until(is_in_force)
 
 
 async def test_probes_find_each_missing_permission(gateway, broker):
