@@ -1,7 +1,7 @@
 """A real Apache Kafka broker in KRaft mode on loopback. tools/install-kafka fetches its jars.
 
 with KafkaBroker(directory) as broker:
-    config = {"buffer": broker.buffer()}
+    receiver = {"type": "kafka", "bootstrap_servers": broker.address, "topic": "events"}
 """
 
 import base64
@@ -54,7 +54,7 @@ class KafkaBroker:
         self._properties.write_text("".join(lines))
 
     def buffer(self, **settings):
-        """The `buffer` section of a gateway's config, with a topic that nobody has used."""
+        """The `buffer` section of a config that `migrate` reads, with a topic of its own."""
         topic = f"lineage-{uuid.uuid4().hex[:8]}"
         return {"type": "kafka", "bootstrap_servers": [self.address], "topic": topic, **settings}
 

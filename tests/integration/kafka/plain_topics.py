@@ -23,9 +23,10 @@ class Topic:
     def receiver(self, **more):
         return self.settings(**{"group": self.name, "session_timeout_seconds": 6, **more})
 
-    async def create(self, partitions=3, limit=4 * 1024**2):
+    async def create(self, partitions=3, limit=4 * 1024**2, replicas=1):
         self.partitions = [TopicPartition(self.name, number) for number in range(partitions)]
-        topic = NewTopic(self.name, partitions, 1, topic_configs={"max.message.bytes": str(limit)})
+        configs = {"max.message.bytes": str(limit), "min.insync.replicas": str(min(replicas, 2))}
+        topic = NewTopic(self.name, partitions, replicas, topic_configs=configs)
         async with self.admin() as admin:
             await admin.create_topics([topic])
             await until(self.exists)

@@ -1,53 +1,88 @@
-"""SASL and TLS against the real broker."""
+"""SASL and TLS of the receivers and the target, against the real broker."""
 
+import asyncio
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
-from aiokafka.protocol.admin import CreateAclsRequest, DescribeAclsRequest
 
-from gateway.buffer.protocol import CannotOpen
-from tests.buffer.support import DEAD, backlog_becomes, consume, plan_for, record
-from tests.integration.kafka_broker import PASSWORD, USER
+from gateway.clients.kafka.brokers import Brokers
+from gateway.config.sections.kafka import KafkaConnection
+from tests.integration.kafka.plain_topics import Topic
+from tests.integration.kafka.support import (
+    GROUP,
+    READ,
+    TOPIC,
+    WRITE,
+    allow,
+    becomes,
+    login,
+    status_of,
+)
+from tests.integration.kafka_broker import PASSWORD
+from tests.support.events import number_of, run_event
 from tests.support.waiting import until
-
-TOPIC, GROUP, PREFIXED, ALLOW = 2, 3, 4, 3
-READ, WRITE, CREATE, DELETE, DESCRIBE, DESCRIBE_CONFIGS = 3, 4, 5, 6, 8, 10
-AS_DOCUMENTED = {
-    TOPIC: [READ, WRITE, DESCRIBE, DESCRIBE_CONFIGS, CREATE],
-    GROUP: [READ, DESCRIBE, DELETE],
-}
 
 
 @pytest.fixture
-def allow(admin, settings):
-    async def allow(kind):
-        for operation in AS_DOCUMENTED[kind]:
-            acl = (kind, settings["topic"], PREFIXED, f"User:{USER}", "*", operation, ALLOW)
-            await admin._send_request(CreateAclsRequest(*acl))
-
-        async def the_last_is_in_force():
-            return (await admin._send_request(DescribeAclsRequest(*acl))).resources
-
-        await until(the_last_is_in_force)
-
-    return allow
+async def out(broker):
+    return await Topic(broker).create()
 
 
-def login(mechanism, password=PASSWORD):
-    return {"mechanism": mechanism, "username": USER, "password": password}
+@pytest.fixture
+def copying(gateway, broker, topic, out):
+    """Starts a gateway that reads `topic` and writes `out`, both through that listener."""
+
+    def start(protocol, **security):
+        secured = {"bootstrap_servers": broker.addresses[protocol], **security}
+        return gateway(
+            receivers={"spark": topic.receiver(**secured)},
+            targets={"out": out.settings(**secured, retry={"max_seconds": 0.5})},
+        )
+
+    return start
+
+
+@pytest.fixture
+async def _allowed(topic, out):
+    """The permissions that the manual asks for, and no others."""
+    for where, kind, operation in ((topic, TOPIC, READ), (topic, GROUP, READ), (out, TOPIC, WRITE)):
+        await allow(where, kind, operation)
 
 
 @pytest.fixture
 def tls(authority, tmp_path):
-    files = {key: tmp_path / key for key in ("ca_file", "cert_file", "key_file")}
-    own = authority.issue_cert("gateway.example")
+    files = {key: str(tmp_path / key) for key in ("ca_file", "cert_file", "key_file")}
     authority.cert_pem.write_to_path(files["ca_file"])
-    own.cert_chain_pems[0].write_to_path(files["cert_file"])
-    own.private_key_pem.write_to_path(files["key_file"])
+    issue(authority, files)
     return files
 
 
+def issue(authority, files, **validity):
+    own = authority.issue_cert("gateway.example", **validity)
+    own.cert_chain_pems[0].write_to_path(files["cert_file"])
+    own.private_key_pem.write_to_path(files["key_file"])
+
+
+async def arrive(out, *numbers):
+    async def all_are_there():
+        return [number_of(json.loads(each.value)) for each in await out.records()] == [*numbers]
+
+    await until(all_are_there)
+
+
+async def problems(running):
+    """What `status` says of the receiver and of the target, once an event waits for that."""
+    await running.accept(run_event(number=0))
+
+    async def of_the_target():
+        return (await status_of(running))["targets"]["out"]["last_error"]
+
+    return (await becomes(running, state="retrying"))["problem"], await until(of_the_target)
+
+
+@pytest.mark.usefixtures("_allowed")
 @pytest.mark.parametrize(
     ("protocol", "mechanism"),
     [
@@ -57,119 +92,101 @@ def tls(authority, tmp_path):
         ("SASL_SSL", "PLAIN"),
     ],
 )
-async def test_events_pass_a_secured_listener(replica, broker, tls, allow, protocol, mechanism):
-    await allow(TOPIC)
-    await allow(GROUP)
+async def test_events_pass_a_secured_listener(copying, topic, out, tls, protocol, mechanism):
     trust = {"SSL": tls, "SASL_SSL": {"ca_file": tls["ca_file"]}}.get(protocol)
-    secured = {
-        "bootstrap_servers": [broker.addresses[protocol]],
-        "tls": trust,
-        "sasl": mechanism and login(mechanism),
-    }
-    buffer = await replica(**secured)
-    await buffer.append([record()])
-    assert await consume(buffer.queue("a"), 1, lambda *_: DEAD) == {"job": [0]}
-    await backlog_becomes(buffer, pending=0, dead_letters=1)
-    await buffer.close()
-    buffer = await replica([], **secured)
-    assert await buffer.admin.forget_target("a") == 1
+    await topic.write(run_event(number=0))
+    await copying(protocol, tls=trust, sasl=mechanism and login(mechanism))
+    await arrive(out, 0)
 
 
-async def test_missing_permissions_are_named(replica, broker, allow):
-    secured = {"bootstrap_servers": [broker.addresses["SASL_PLAINTEXT"]], "sasl": login("PLAIN")}
-    with pytest.raises(CannotOpen, match=r"TopicAuthorizationFailed.*ACLs"):
-        await replica(**secured)
-    await allow(TOPIC)
-    buffer = await replica(**secured)
-    await buffer.append([record()])
+async def test_missing_permissions_are_named_and_work_once_given(copying, topic, out):
+    running = await copying("SASL_PLAINTEXT", sasl=login("PLAIN"))
+    for problem in await problems(running):
+        assert "TopicAuthorizationFailed" in problem
+        assert "ACLs" in problem
+    await allow(out, TOPIC, WRITE)
+    await arrive(out, 0)
+    await allow(topic, TOPIC, READ)
 
-    async def problem():
-        return (await buffer.admin.status()).problem
+    async def the_group_is_named():
+        return "GroupAuthorizationFailed" in (await becomes(running, state="retrying"))["problem"]
 
-    assert "GroupAuthorizationFailed" in await until(problem)
-    await allow(GROUP)
-    assert await consume(buffer.queue("a"), 1) == {"job": [0]}
-
-
-async def test_a_reload_changes_the_login_of_new_connections(replica, broker, allow, settings):
-    await allow(TOPIC)
-    await allow(GROUP)
-    secured = {"bootstrap_servers": [broker.addresses["SASL_PLAINTEXT"]], "sasl": login("PLAIN")}
-    buffer = await replica(**secured)
-    await buffer.configure(plan_for(settings | secured | {"sasl": login("PLAIN", "stale")}))
-    buffer._cluster.close()
-    await until(lambda: "refused the login" in (buffer.problem or ""))
-    await buffer.configure(plan_for(settings | secured))
-    await until(lambda: buffer.problem is None)
+    await until(the_group_is_named)
+    await allow(topic, GROUP, READ)
+    await topic.write(run_event(number=1))
+    await arrive(out, 0, 1)
 
 
-async def works_after_reconnecting(buffer):
-    """Return the new connections, having shown that the same producer and consumer use them."""
-    member = buffer.queue("a")._member
-    clients = buffer._event_producer._client.client, member._consumer._client
-    for client in clients:
-        for connection in client._conns.values():
-            connection.close()
-    await buffer.append([record(number=1)])
-    assert await consume(buffer.queue("a"), 1) == {"job": [1]}
-    assert buffer.queue("a")._member is member
-    return [each for client in clients for each in client._conns.values() if each.connected()]
-
-
-async def test_running_clients_reconnect_with_a_renewed_certificate(
-    replica, broker, allow, settings, tls, authority
-):
-    def issue(**validity):
-        own = authority.issue_cert("gateway.example", **validity)
-        own.cert_chain_pems[0].write_to_path(tls["cert_file"])
-        own.private_key_pem.write_to_path(tls["key_file"])
-
-    await allow(TOPIC)
-    await allow(GROUP)
-    issue(not_after=(expiry := datetime.now(UTC) + timedelta(seconds=10)))
-    secured = {"bootstrap_servers": [broker.addresses["SSL"]], "tls": tls}
-    buffer = await replica(**secured)
-    await buffer.append([record()])
-    await consume(buffer.queue("a"), 1)
-    issue()
-    await buffer.configure(plan_for(settings | secured))
-    await until(lambda: datetime.now(UTC) > expiry + timedelta(seconds=1))
-    assert await works_after_reconnecting(buffer)
-
-
-async def test_running_clients_reconnect_with_a_new_login(replica, broker, allow, settings):
-    await allow(TOPIC)
-    await allow(GROUP)
-    secured = {"bootstrap_servers": [broker.addresses["SASL_PLAINTEXT"]], "sasl": login("PLAIN")}
-    buffer = await replica(**secured)
-    await buffer.append([record()])
-    await consume(buffer.queue("a"), 1)
-    await buffer.configure(plan_for(settings | secured | {"sasl": login("SCRAM-SHA-256")}))
-    connections = await works_after_reconnecting(buffer)
-    assert {each._sasl_mechanism for each in connections} == {"SCRAM-SHA-256"}
-
-
+@pytest.mark.usefixtures("_allowed")
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
-async def test_a_wrong_password_stops_start_up(replica, broker, mechanism):
-    with pytest.raises(CannotOpen, match=r"refused the login.*buffer\.sasl") as caught:
-        await replica(
-            bootstrap_servers=[broker.addresses["SASL_PLAINTEXT"]],
-            sasl=login(mechanism, "wrong-secret"),
-        )
-    assert "wrong-secret" not in str(caught.value)
+async def test_a_wrong_password_is_named_but_not_shown_and_a_reload_mends_it(
+    copying, topic, out, tmp_path, mechanism
+):
+    (password := tmp_path / "password").write_text("wrong-secret")
+    sasl = login(mechanism) | {"password_file": str(password)}
+    del sasl["password"]
+    running = await copying("SASL_PLAINTEXT", sasl=sasl)
+    for problem in await problems(running):
+        assert "refused the login" in problem
+        assert problem.endswith("check sasl")
+    assert "wrong-secret" not in str([await status_of(running), running.logs()])
+    password.write_text(PASSWORD)
+    await topic.write(run_event(number=1))
+    await arrive(out, 0, 1)
 
 
-async def test_an_untrusted_broker_stops_start_up(replica, broker, tls):
+@pytest.mark.usefixtures("_allowed")
+async def test_a_renewed_certificate_is_used_after_the_old_one_expires(
+    copying, broker, topic, out, tls, authority
+):
+    issue(authority, tls, not_after=(expiry := datetime.now(UTC) + timedelta(seconds=20)))
+    await topic.write(run_event(number=0))
+    running = await copying("SSL", tls=tls)
+    await arrive(out, 0)
+    await running.drained()
+    issue(authority, tls)
+    await until(lambda: datetime.now(UTC) > expiry + timedelta(seconds=1))
+    await asyncio.to_thread(broker.restart)
+    await topic.write(run_event(number=1))
+    await arrive(out, 0, 1)
+
+
+@pytest.mark.usefixtures("_allowed")
+async def test_a_running_consumer_reconnects_with_the_credentials_of_that_moment(
+    broker, topic, tls
+):
+    def reaching(mechanism):
+        servers, trust = broker.addresses["SASL_SSL"], {"ca_file": tls["ca_file"]}
+        return Brokers(KafkaConnection(bootstrap_servers=servers, tls=trust, sasl=login(mechanism)))
+
+    brokers, renewed = reaching("PLAIN"), reaching("SCRAM-SHA-256")
+    async with brokers.new_group_consumer(topic.name, 6) as consumer:
+        await consumer.end_offsets(topic.partitions)
+        brokers.use_credentials(renewed.security)
+        connections = consumer._client._conns
+        for each in list(connections.values()):
+            each.close()
+        await consumer.end_offsets(topic.partitions)
+        used = {
+            (each._sasl_mechanism, each._ssl_context)
+            for each in connections.values()
+            if each.connected()
+        }
+    assert used == {("SCRAM-SHA-256", renewed.security["ssl_context"])}
+
+
+async def test_an_untrusted_broker_is_named(copying, tls):
     trustme.CA().cert_pem.write_to_path(tls["ca_file"])
-    with pytest.raises(CannotOpen, match=r"certificate verify failed.*buffer\.tls"):
-        await replica(bootstrap_servers=[broker.addresses["SSL"]], tls=tls)
+    for problem in await problems(await copying("SSL", tls=tls)):
+        assert "certificate verify failed" in problem
+        assert problem.endswith("check tls")
 
 
 @pytest.mark.parametrize(
     ("protocol", "with_tls"),
     [("SSL", False), ("SSL", True), ("SASL_PLAINTEXT", False), ("PLAINTEXT", True)],
 )
-async def test_a_mismatched_listener_names_the_settings(replica, broker, tls, protocol, with_tls):
+async def test_a_mismatched_listener_names_the_settings(copying, tls, protocol, with_tls):
     trust = {"ca_file": tls["ca_file"]} if with_tls else None
-    buffer = await replica(bootstrap_servers=[broker.addresses[protocol]], tls=trust)
-    assert "buffer.tls" in buffer.problem
+    for problem in await problems(await copying(protocol, tls=trust)):
+        assert "check tls" in problem or "tls and sasl do not match" in problem

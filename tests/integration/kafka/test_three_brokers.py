@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import json
+from collections import defaultdict
 
 import pytest
 
-from gateway.buffer.protocol import Unavailable
-from tests.buffer.support import DEAD, DELIVERED, record
-from tests.buffer.support import number as number_in
+from tests.integration.kafka.plain_topics import Topic
+from tests.integration.kafka.support import becomes, status_of
 from tests.integration.kafka_broker import KafkaBroker
+from tests.support.events import number_of, run_event
 from tests.support.waiting import until
 
 JOBS = [f"job-{n}" for n in range(12)]
@@ -27,45 +29,48 @@ def brokers(tmp_path):
         yield [first, *map(stack.enter_context, others)]
 
 
-@pytest.fixture
-def settings(brokers):
-    servers = [each.address for each in reversed(brokers)]
-    return brokers[0].buffer(bootstrap_servers=servers, partitions=6, session_timeout_seconds=15)
-
-
 @pytest.mark.timeout(400)
-async def test_one_broker_may_die_but_with_two_gone_nothing_is_accepted(brokers, replica):
-    buffer = await replica()
-    newest = {}
+async def test_one_broker_may_die_but_with_two_gone_nothing_counts_as_delivered(brokers, gateway):
+    source, out = [await Topic(brokers[0]).create(6, replicas=3) for _ in range(2)]
+    servers = {"bootstrap_servers": [each.address for each in reversed(brokers)]}
+    running = await gateway(
+        receivers={"spark": source.receiver(**servers, session_timeout_seconds=15)},
+        targets={"out": out.settings(**servers, timeout_seconds=5, retry={"max_seconds": 1})},
+    )
 
-    async def accept(number):
-        async def accepted():
-            with contextlib.suppress(Unavailable):
-                return await buffer.append([record(job, number) for job in JOBS])
+    def events(number):
+        return [run_event(job, number, inputs=[], outputs=[]) for job in JOBS]
 
-        await until(accepted, 120)
-        await until(lambda: settled(number), 120)
+    async def copied(count):
+        async def all_are_accepted():
+            return await running.metric("events_accepted_total") == count * len(JOBS)
 
-    async def settled(number):
-        """An append that failed in part leaves copies, so this goes on until nothing is pending."""
-        queue = buffer.queue("a")
-        while entry := queue.take():
-            event = (entry.job, await number_in(queue, entry))
-            newest[entry.job] = event[1]
-            queue.finish(entry, DEAD if event == (JOBS[0], 1) else DELIVERED)
-        backlog = (await buffer.admin.status()).targets["a"]
-        return (
-            newest == dict.fromkeys(JOBS, number)
-            and not backlog.pending
-            and bool(backlog.dead_letters) == bool(number)
-        )
+        await until(all_are_accepted, 120)
+        await running.drained(seconds=120)
 
-    await accept(0)
+    await source.write(*events(0))
+    await copied(1)
     brokers[2].kill()
-    await accept(1)
+    await source.write(*events(1))
+    await copied(2)
     await asyncio.to_thread(brokers[1].stop)
-    await until(lambda: "fewer than min.insync.replicas" in (buffer.problem or ""))
-    with pytest.raises(Unavailable):
-        await buffer.append([record()])
+    await running.accept(*events(2))
+
+    async def the_target_is_held():
+        return (await status_of(running))["targets"]["out"]["state"] == "retrying"
+
+    await until(the_target_is_held)
+    assert await running.metric("backlog_events") == len(JOBS)
     await asyncio.to_thread(brokers[1].start)
-    await accept(2)
+    await source.write(*events(3))
+    await copied(4)
+
+    await becomes(running, state="ok", lag=0, refused=0, lost=0)
+    assert await running.metric("dead_letters") == 0
+    first_seen = defaultdict(dict)
+    for record in await out.records():
+        event = json.loads(record.value)
+        first_seen[event["job"]["name"]][number_of(event)] = None
+    assert {job: list(seen) for job, seen in first_seen.items()} == {
+        job: [0, 1, 2, 3] for job in JOBS
+    }
