@@ -1,1 +1,1 @@
-"""Reaching Kafka, for the buffer, the receivers and the target. Needs the `kafka` extra."""
+"""Reaching Kafka, for the receivers, the target and `migrate`. Needs the `kafka` extra."""

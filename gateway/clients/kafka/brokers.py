@@ -36,15 +36,14 @@ class Brokers:
     """A cluster's addresses, and the credentials that each new connection uses."""
 
     def __init__(self, settings: KafkaConnection, prefix: str = "") -> None:
-        """`prefix` goes before the names of settings in messages."""
+        """`prefix` goes before the names of settings in messages.
+
+        Raises ValueError, naming the file at fault.
+        """
         self.servers = settings.bootstrap_servers
         self._prefix = prefix
         self._clients: WeakSet[Any] = WeakSet()
-        self.renew_credentials(settings)
-
-    def renew_credentials(self, settings: KafkaConnection) -> None:
-        """Raises ValueError, naming the file at fault."""
-        self.use_credentials(_security(settings))
+        self.security = _security(settings)
 
     def use_credentials(self, security: dict[str, Any]) -> None:
         self.security = security

@@ -1,8 +1,7 @@
 """All that the gateway takes from aiokafka beyond its documented interface.
 
 - Connections and single requests. The public clients report a wrong password as "unable to
-  bootstrap", as they do an outage. The admin client creates each topic that it is asked to
-  describe and cannot delete a group, and a consumer reads at one position of a partition at a time.
+  bootstrap", as they do an outage, and create each topic that they are asked about.
 - A running client's credentials, which it has no way to renew for its next connections.
 - Stopping in bounded time. A client's `stop` waits for brokers that may never come back.
 """
@@ -14,20 +13,11 @@ from typing import Any
 
 from aiokafka.conn import collect_hosts as collect_hosts
 from aiokafka.conn import create_conn as create_conn
-from aiokafka.partitioner import murmur2 as murmur2
-from aiokafka.protocol import admin, commit, coordination, fetch, group, metadata, offset, produce
-from aiokafka.record.memory_records import MemoryRecords as MemoryRecords
+from aiokafka.protocol import fetch, group, metadata, produce
 
-CreateTopicsRequest = admin.CreateTopicsRequest
-DeleteGroupsRequest = admin.DeleteGroupsRequest
-DescribeConfigsRequest = admin.DescribeConfigsRequest
-DescribeGroupsRequest = admin.DescribeGroupsRequest
 FetchRequest = fetch.FetchRequest
-FindCoordinatorRequest = coordination.FindCoordinatorRequest
 HeartbeatRequest = group.HeartbeatRequest
 MetadataRequest = metadata.MetadataRequest
-OffsetFetchRequest = commit.OffsetFetchRequest
-OffsetRequest = offset.OffsetRequest
 ProduceRequest = produce.ProduceRequest
 
 _CREDENTIALS = (

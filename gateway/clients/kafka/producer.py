@@ -30,12 +30,10 @@ class IdempotentProducer:
         self._topics = topics
         self._stop_seconds = stop_seconds
         self._client: Any = None
-        self._batch_bytes = 0
         self._retiring: set[asyncio.Task[None]] = set()
 
-    async def ensure(self, size_limit: int) -> None:
-        batch_bytes = min(BATCH_BYTES, size_limit)
-        if self._client is not None and batch_bytes == self._batch_bytes:
+    async def ensure(self, batch_bytes: int) -> None:
+        if self._client is not None:
             return
         client = self._brokers.new_client(
             AIOKafkaProducer,
@@ -54,16 +52,15 @@ class IdempotentProducer:
         except BaseException:
             self._retire(client)
             raise
-        self._retire(self._client)
-        self._client, self._batch_bytes, self.failure = client, batch_bytes, None
+        self._client, self.failure = client, None
 
     async def send(
         self,
         messages: Iterable[tuple[str, int | None, bytes | None, bytes | None]],
         seconds: float,
         headers: list[tuple[str, bytes]] | None = None,
-    ) -> list[Any]:
-        """Take each message's topic, partition, key and value, and return the acknowledgements.
+    ) -> None:
+        """Take each message's topic, partition, key and value, and wait until Kafka has them all.
 
         Raises `NoProducer` or one of `CLIENT_ERRORS`.
         """
@@ -87,7 +84,6 @@ class IdempotentProducer:
             for each in sent:
                 if not each.cancel() and not each.cancelled():
                     each.exception()
-        return acknowledgements
 
     async def close(self) -> None:
         client, self._client, self.failure = self._client, None, "the producer is closed"
