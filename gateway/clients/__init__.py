@@ -1,1 +1,1 @@
-"""HTTP requests that leave the gateway, with their credentials, TLS and proxy."""
+"""How the gateway reaches other servers, over HTTP or Kafka, with credentials, TLS and proxy."""

@@ -5,10 +5,8 @@ from collections.abc import Coroutine, Mapping
 from multidict import CIMultiDict
 from yarl import URL
 
-from gateway.clients.failures import NoAnswer, TimedOut, Unreachable
-from gateway.clients.oauth2 import Tokens
-from gateway.clients.renewal import Grant, RenewedCredentials
-from gateway.clients.scrubbing import excerpt
+from gateway.clients.renewal import Grant, RenewedCredentials, Tokens
+from gateway.clients.replies import excerpt
 from gateway.clients.tls import client_context
 from gateway.clients.transport import Reply, Transport
 from gateway.config.sections.clients import (
@@ -19,8 +17,6 @@ from gateway.config.sections.clients import (
     basic_credentials,
     read_proxy,
 )
-
-__all__ = ["Client", "NoAnswer", "Reply", "TimedOut", "Unreachable"]
 
 
 class Client:

@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from gateway.clients.retry_after import retry_after
+from gateway.clients.replies import retry_after
 
 
 @pytest.mark.parametrize(

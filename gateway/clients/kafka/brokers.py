@@ -1,6 +1,12 @@
-"""How to reach the brokers, and what to say when that fails."""
+"""How to reach the brokers, whether a topic may be used there, and what to say when that fails.
 
+The checks create and change nothing. They send single requests, because the library's clients
+create a topic that they are asked about, and cannot say why a login failed.
+"""
+
+import asyncio
 import logging
+import socket
 import ssl
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +14,7 @@ from weakref import WeakSet
 
 from aiokafka import AIOKafkaConsumer, errors
 
+from gateway.clients.failures import NoAnswer, Stage
 from gateway.clients.kafka import internals
 from gateway.clients.tls import client_context
 from gateway.config.sections.kafka import KafkaConnection
@@ -30,6 +37,8 @@ _PERMISSION_ERRORS = (
 
 # The library logs each retry, many times a second in an outage. The gateway reports changes.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+_CHECK_SECONDS = 5
 
 
 class Brokers:
@@ -96,13 +105,9 @@ class Brokers:
         return f"Kafka at {servers} is not available ({error})"
 
 
-def is_misconfiguration(error: BaseException) -> bool:
+def _is_misconfiguration(error: BaseException) -> bool:
     """Whether waiting will not help."""
     return isinstance(error, (*_LOGIN_ERRORS, *_PERMISSION_ERRORS, ssl.SSLCertVerificationError))
-
-
-def is_unreachable(error: BaseException) -> bool:
-    return isinstance(error, OSError | errors.KafkaConnectionError)
 
 
 def _security(settings: KafkaConnection) -> dict[str, Any]:
@@ -118,3 +123,65 @@ def _security(settings: KafkaConnection) -> dict[str, Any]:
             "sasl_plain_password": sasl.password.get_secret_value(),
         }
     return options
+
+
+async def partitions_of(brokers: Brokers, topic: str) -> list[int]:
+    """Raises `NoAnswer`, as the other checks do."""
+    request = internals.MetadataRequest([topic], allow_auto_topic_creation=False)
+    [(code, _, _, partitions)] = (await _ask(brokers, request)).topics
+    if code == errors.UnknownTopicOrPartitionError.errno:
+        servers = ", ".join(brokers.servers)
+        raise NoAnswer(Stage.PATH, f"Kafka at {servers} has no topic {topic}: create it")
+    if code:
+        raise _failure(brokers, errors.for_code(code)(topic))
+    return sorted(partition[1] for partition in partitions)
+
+
+async def check_writing(brokers: Brokers, topic: str) -> None:
+    """Write no records: a broker checks the permission before it objects to that."""
+    request = internals.ProduceRequest(None, 1, _CHECK_SECONDS * 1000, [(topic, [(0, b"")])])
+    [(_, [(_, code, *_)])] = (await _ask(brokers, request)).topics
+    _check_permission(brokers, code, topic)
+
+
+async def check_reading(brokers: Brokers, topic: str, group: str) -> None:
+    """Any broker checks the permissions, before whether it is the one to ask."""
+    request = internals.FetchRequest(0, 0, 1, 0, [(topic, [(0, 2**62, 1)])])
+    [(_, [(_, code, *_)])] = (await _ask(brokers, request)).topics
+    _check_permission(brokers, code, topic)
+    response = await _ask(brokers, internals.HeartbeatRequest(group, -1, "probe"))
+    _check_permission(brokers, response.error_code, group)
+
+
+def _check_permission(brokers: Brokers, code: int, about: str) -> None:
+    if _is_misconfiguration(error := errors.for_code(code)(about)):
+        raise _failure(brokers, error)
+
+
+async def _ask(brokers: Brokers, request: Any) -> Any:
+    failures = []
+    for host, port, _ in internals.collect_hosts(list(brokers.servers)):
+        try:
+            async with asyncio.timeout(_CHECK_SECONDS):
+                connection = await internals.create_conn(host, port, **brokers.security)
+                try:
+                    return await connection.send(request)
+                finally:
+                    connection.close()
+        except CLIENT_ERRORS as error:
+            failures.append(error)
+    raise _failure(brokers, max(failures, key=_is_misconfiguration))
+
+
+def _failure(brokers: Brokers, error: BaseException) -> NoAnswer:
+    if isinstance(error, socket.gaierror):
+        stage = Stage.DNS
+    elif isinstance(error, ssl.SSLError):
+        stage = Stage.TLS
+    elif _is_misconfiguration(error):
+        stage = Stage.CREDENTIALS
+    elif isinstance(error, OSError | errors.KafkaConnectionError):
+        stage = Stage.CONNECTION
+    else:
+        stage = Stage.ANSWER
+    return NoAnswer(stage, brokers.explain(error))

@@ -10,8 +10,7 @@ import structlog
 from aiokafka import TopicPartition
 
 from gateway.clients.failures import NoAnswer
-from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers
-from gateway.clients.kafka.checks import check_reading, partitions_of
+from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers, check_reading, partitions_of
 from gateway.clients.kafka.internals import stop_consumer
 from gateway.config.sections.kafka import KafkaReceiver
 from gateway.ingest.kafka.intake import TopicIntake

@@ -14,7 +14,7 @@ from yarl import URL
 
 from gateway.clients.failures import NoAnswer, Stage, Unreachable
 from gateway.clients.renewal import Grant, RenewedCredentials
-from gateway.clients.scrubbing import MASK, excerpt
+from gateway.clients.replies import MASK, excerpt
 from gateway.clients.tls import client_context
 from gateway.clients.transport import Reply, Transport
 from gateway.config.sections.clients import read_proxy

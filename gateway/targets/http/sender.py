@@ -7,7 +7,7 @@ from yarl import URL
 from gateway.clients.client import Client
 from gateway.clients.failures import Broken, TimedOut, Unreachable
 from gateway.clients.renewal import RenewedCredentials
-from gateway.clients.retry_after import retry_after
+from gateway.clients.replies import retry_after
 from gateway.clients.tls import complaint_about_tls
 from gateway.clients.transport import Reply
 from gateway.events.model import REPLAY_HEADER

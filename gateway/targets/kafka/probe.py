@@ -1,6 +1,5 @@
 from gateway.clients.failures import NoAnswer
-from gateway.clients.kafka.brokers import Brokers
-from gateway.clients.kafka.checks import check_writing, partitions_of
+from gateway.clients.kafka.brokers import Brokers, check_writing, partitions_of
 from gateway.targets.base import Finding
 from gateway.targets.kafka.config import KafkaTarget
 

@@ -5,8 +5,7 @@ import asyncio
 from aiokafka import errors
 
 from gateway.clients.failures import NoAnswer
-from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers
-from gateway.clients.kafka.checks import partitions_of
+from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers, partitions_of
 from gateway.clients.kafka.producer import BATCH_BYTES, IdempotentProducer, NoProducer
 from gateway.events.model import REPLAY_HEADER
 from gateway.targets.base import Answer, Verdict

@@ -1,14 +1,41 @@
-"""Keeps our own credentials out of what we repeat of a server's answer."""
+"""What is taken from a server's reply: how long to wait, and its words without our credentials."""
 
 import html
 import json
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
+from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import quote, quote_plus
+
+_LONGEST_WAIT_SECONDS = 3600.0
+"""One mistaken header must not silence a target for days."""
 
 MASK = "[redacted]"
 EXCERPT_CHARACTERS = 2000
 _TELLING_LENGTH = 12
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks us to wait, if it says so in a way that can be read."""
+    value = headers.get("Retry-After")
+    if value is None:
+        return None
+    if value.isascii() and value.replace(".", "", 1).isdigit():
+        return min(float(value), _LONGEST_WAIT_SECONDS)
+    if (then := _timestamp(value)) is None:
+        return None
+    # Measured on the server's own clock where it shows one, since ours may differ.
+    now = _timestamp(headers.get("Date", "")) or time.time()
+    return min(max(then - now, 0.0), _LONGEST_WAIT_SECONDS)
+
+
+def _timestamp(date: str) -> float | None:
+    try:
+        parts = parsedate_tz(date)
+        return float(mktime_tz(parts)) if parts else None
+    except (ValueError, OverflowError):
+        return None
 
 
 def excerpt(body: bytes, secrets: Iterable[str]) -> str:
