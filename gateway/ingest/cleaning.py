@@ -9,7 +9,7 @@ from gateway.events.codec import encode
 from gateway.events.footprint import footprint_of
 from gateway.events.model import SIDES, Event, Summary, summarize
 from gateway.ingest.parsing import parse
-from gateway.ingest.redact import Redactor
+from gateway.ingest.redact.redactor import Redactor
 from gateway.ingest.refusal import Reason, Refusal
 from gateway.ingest.repair import repair, wrong_type
 

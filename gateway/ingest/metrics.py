@@ -10,7 +10,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from gateway.buffer.protocol import Receipt
 from gateway.ingest.in_flight import InFlightBytes
-from gateway.ingest.reasons import Redaction, Repair
+from gateway.ingest.reasons import Repair
+from gateway.ingest.redact.rules import Redaction
 from gateway.ingest.refusal import Reason, Refusal, RefusalNote
 
 _PREFIX = "lineage_gateway_"

@@ -19,15 +19,3 @@ class Repair(StrEnum):
     FACET_FIELDS = "facet_fields"
     FACET_NOT_OBJECT = "facet_not_object"
     NULL = "null"
-
-
-class Redaction(StrEnum):
-    URL_PASSWORD = "url_password"
-    PARAMETER = "parameter"
-    LITERAL = "literal"
-    COMMAND = "command"
-    AUTHORIZATION = "authorization"
-    PRIVATE_KEY = "private_key"
-    TOKEN = "token"
-    SECRET_KEY = "secret_key"
-    PATTERN = "pattern"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gateway.config.sections.ingest import Redact
 from gateway.events.codec import decode, encode
-from gateway.ingest.redact import Redactor
+from gateway.ingest.redact.redactor import Redactor
 from tests.ingest.helpers import SECRET, admit, as_bytes, content_of, holding, holding_raw, stored
 from tests.support.events import corpus, facet, more_events, run_event, sample
 

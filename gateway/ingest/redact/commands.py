@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gateway.config.sections.ingest import compile_re2
-from gateway.ingest.secret_rules import SPACE
-from gateway.ingest.secret_sql import Span
+from gateway.ingest.redact.lookalikes import Span
+from gateway.ingest.redact.rules import SPACE
 
 
 class _Option(NamedTuple):

@@ -12,14 +12,11 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote_to_bytes
 
 from gateway.config.sections.ingest import compile_re2
-from gateway.ingest import secret_commands as commands
-from gateway.ingest import secret_rules as rules
-from gateway.ingest.reasons import Redaction
-from gateway.ingest.secret_documents import Documents
-from gateway.ingest.secret_names import SecretNames
-from gateway.ingest.secret_sql import Span
-from gateway.ingest.secret_urls import UrlPasswords
-from gateway.ingest.secret_values import TextKind, ValueReader
+from gateway.ingest.redact import commands, rules
+from gateway.ingest.redact.lookalikes import Span
+from gateway.ingest.redact.names import SecretNames
+from gateway.ingest.redact.rules import Redaction, UrlPasswords
+from gateway.ingest.redact.values import Documents, TextKind, ValueReader
 
 MARK = "REDACTED"
 """Letters only, so that a redacted URL is still a URL and a namespace is one everywhere."""

@@ -7,12 +7,12 @@ from typing import Any
 
 from gateway.config.sections.ingest import EVENT_FIELDS, Redact, compile_re2
 from gateway.events.model import Event
-from gateway.ingest.reasons import Redaction
-from gateway.ingest.secret_commands import PROGRAM_KEYS, passwords_among
-from gateway.ingest.secret_lookalikes import DATA_TYPES
-from gateway.ingest.secret_names import SecretNames
-from gateway.ingest.secret_text import MARK, SecretText, is_harmless
-from gateway.ingest.secret_values import TextKind
+from gateway.ingest.redact.commands import PROGRAM_KEYS, passwords_among
+from gateway.ingest.redact.lookalikes import DATA_TYPES
+from gateway.ingest.redact.names import SecretNames
+from gateway.ingest.redact.rules import Redaction
+from gateway.ingest.redact.text import MARK, SecretText, is_harmless
+from gateway.ingest.redact.values import TextKind
 
 # Under such a key, names are likely those of columns: {"columnMetrics": {"password": ...}}.
 _OF_COLUMNS = re.compile(r"(?i)column(?!ar)")
