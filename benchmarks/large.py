@@ -14,7 +14,7 @@ from benchmarks.processes import resident_mb
 from benchmarks.report import ratios, table
 from gateway.config.root import Config
 from gateway.events.packing import pack, unpack
-from gateway.ingest.cleaning import EventCleaner
+from gateway.ingest.records import EventCleaner
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 

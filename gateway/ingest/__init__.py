@@ -1,1 +1,1 @@
-"""From a producer's request to a stored event: authenticate, decode, repair, redact."""
+"""From a request, or a topic's record, to a stored event: authenticate, decode, repair, redact."""

@@ -1,15 +1,19 @@
-"""Large bodies become records in a helper process, one at a time, so the loop never stalls."""
+"""Keeps large bodies from stalling the loop or starving the small ones.
+
+They become records in a helper process, one at a time, and get only a part of the bytes that
+unanswered requests may hold.
+"""
 
 import asyncio
 import random
 import time
 from collections import deque
 from functools import lru_cache
+from typing import Self
 
-from gateway.ingest.in_flight import Reservation
-from gateway.ingest.inflating import inflate
-from gateway.ingest.records import IngestResult, IngestSettings, RecordMaker, RequestInfo, too_large
-from gateway.ingest.refusal import Reason, Refusal
+from gateway.ingest.parsing import inflate
+from gateway.ingest.records import IngestResult, IngestSettings, RecordMaker, RequestInfo
+from gateway.ingest.refusal import Reason, Refusal, too_large
 from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
 
 # Clients give up after 5 s, and the Java client does not try again after a timeout.
@@ -20,7 +24,47 @@ _POLL_SECONDS = 0.1
 _MOST_WAITING = 64
 _FIRST_SECONDS_PER_BYTE = 40e-9
 # Pickling holds the interpreter lock, so a body crosses in pieces.
-_PIECE_BYTES = 1024 * 1024
+PIECE_BYTES = 1024 * 1024
+
+
+class InFlightBytes:
+    """Large bodies together may hold three quarters of the limit, small ones all of it."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.held = 0
+        self.held_by_large = 0
+
+
+class Reservation:
+    """One request's share, given back when the `with` block ends."""
+
+    def __init__(self, in_flight: InFlightBytes) -> None:
+        self._in_flight = in_flight
+        self._size = 0
+        self._large_size = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._in_flight.held -= self._size
+        self._in_flight.held_by_large -= self._large_size
+
+    def grow_to(self, size: int) -> None:
+        if size <= self._size:
+            return
+        in_flight = self._in_flight
+        large_size = size if size > LARGE_EVENT_BYTES else 0
+        held = in_flight.held + size - self._size
+        held_by_large = in_flight.held_by_large + large_size - self._large_size
+        if held > in_flight.limit or (large_size and held_by_large > in_flight.limit * 3 // 4):
+            raise Refusal(
+                Reason.OVERLOADED,
+                f"other requests fill server.max_in_flight_bytes ({in_flight.limit}); try again",
+            )
+        in_flight.held, in_flight.held_by_large = held, held_by_large
+        self._size, self._large_size = size, large_size
 
 
 class LargeBodies:
@@ -112,7 +156,7 @@ def _busy() -> Refusal:
 def _next_piece(chunks: deque[bytes]) -> bytes:
     taken = []
     size = 0
-    while chunks and size < _PIECE_BYTES:
+    while chunks and size < PIECE_BYTES:
         taken.append(chunks.popleft())
         size += len(taken[-1])
     return b"".join(taken)

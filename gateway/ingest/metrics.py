@@ -9,10 +9,10 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from gateway.buffer.protocol import Receipt
-from gateway.ingest.in_flight import InFlightBytes
-from gateway.ingest.reasons import Repair
+from gateway.ingest.large import InFlightBytes
 from gateway.ingest.redact.rules import Redaction
 from gateway.ingest.refusal import Reason, Refusal, RefusalNote
+from gateway.ingest.repair import Repair
 
 _PREFIX = "lineage_gateway_"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)

@@ -1,16 +1,25 @@
-"""From received bytes to a value, mending what almost is JSON."""
+"""From received bytes to a value, mending what almost is JSON.
+
+A batch is split into its events without judging any, so that a bad one fails alone. gzip is never
+inflated past a cap.
+"""
 
 import hashlib
 import json
 import re
+import zlib
 from array import array
 from collections import Counter
-from itertools import accumulate
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
+import msgspec
+
 from gateway.events.codec import GZIP_MAGIC, decode, encode, why_not_text
-from gateway.ingest.reasons import Repair
 from gateway.ingest.refusal import Reason, Refusal
+from gateway.ingest.repair import Repair
 
 MAX_DEPTH = 200
 # An object or array costs up to 200 bytes once decoded, however short its text. Past the first
@@ -38,6 +47,14 @@ _NOT_STRICT = {
     Repair.LONE_SURROGATE: "it holds half of a surrogate pair",
 }
 
+# Each skips whole strings, and ends on the next mark that matters in or between elements.
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"[^"]*+")*+[\[\]{}]')
+_TO_BRACKET_OR_COMMA = re.compile(rb'(?:[^"\[\]{},]++|"[^"]*+")*+[\[\]{},]')
+
+# Small steps keep a body of many tiny members from being copied once per member.
+_STEP_BYTES = 16 * 1024
+_MOST_MEMBERS = 1024
+
 
 class Parsed(NamedTuple):
     value: Any
@@ -60,13 +77,13 @@ def parse(body: bytes, repairs: Counter[str], *, strict: bool) -> Parsed:
         try:
             parsed = _open(body)
         except ValueError as error:
-            raise malformed(body, str(error)) from None
+            raise _malformed(body, str(error)) from None
     if _has_duplicate_keys(body, parsed.canonical):
         repairs[Repair.DUPLICATE_KEY] += 1
         if strict:
             _refuse_differing_duplicates(body)
     if strict:
-        refuse_repairs(repairs)
+        _refuse_repairs(repairs)
     return parsed
 
 
@@ -79,7 +96,7 @@ def _has_nul(canonical: bytes) -> bool:
     return b"\\" in canonical and _NUL_ESCAPE.search(canonical) is not None
 
 
-def malformed(body: bytes, cause: str) -> Refusal:
+def _malformed(body: bytes, cause: str) -> Refusal:
     if body.startswith(GZIP_MAGIC):
         return Refusal(Reason.NOT_JSON, "the body is gzip: send it with Content-Encoding: gzip")
     if not body.strip():
@@ -88,17 +105,17 @@ def malformed(body: bytes, cause: str) -> Refusal:
     return Refusal(Reason.NOT_JSON, f"the body is not JSON: {cause}")
 
 
-def too_deep() -> Refusal:
+def _too_deep() -> Refusal:
     return Refusal(Reason.TOO_DEEP, f"the event is nested more than {MAX_DEPTH} levels deep")
 
 
-def refuse_repairs(repairs: Counter[str]) -> None:
+def _refuse_repairs(repairs: Counter[str]) -> None:
     for repair, cause in _NOT_STRICT.items():
         if repair in repairs:
             raise Refusal(Reason.NOT_JSON, f"the body is not strict JSON: {cause}")
 
 
-def most_containers(body: bytes) -> int:
+def _most_containers(body: bytes) -> int:
     return max(_FREE_CONTAINERS, len(body) // _BYTES_PER_CONTAINER)
 
 
@@ -108,15 +125,15 @@ def _check_nesting(body: bytes) -> None:
     if marks.count(1) <= MAX_DEPTH:
         return
     if b'\\"' in body:
-        marks = mask_escapes(body).translate(_STEPS, _NOT_STRUCTURE)
+        marks = _mask_escapes(body).translate(_STEPS, _NOT_STRUCTURE)
     steps = _QUOTED.sub(b"", marks.replace(b'""', b""))
     if max(accumulate(array("b", steps)), default=0) > MAX_DEPTH:
-        raise too_deep()
-    if steps.count(1) > (most := most_containers(body)):
+        raise _too_deep()
+    if steps.count(1) > (most := _most_containers(body)):
         raise Refusal(Reason.TOO_LARGE, f"the event has more than {most} objects and arrays")
 
 
-def mask_escapes(body: bytes) -> bytes:
+def _mask_escapes(body: bytes) -> bytes:
     """A copy of equal length in which each quote bounds a string and each backslash escapes."""
     return body.replace(b"\\\\", b"__").replace(b'\\"', b"__")
 
@@ -127,7 +144,7 @@ def _has_duplicate_keys(body: bytes, canonical: bytes) -> bool:
         return False
     colons = body.count(b":")
     if _COLON_ESCAPE.search(body):
-        colons += len(_COLON_ESCAPE.findall(mask_escapes(body)))
+        colons += len(_COLON_ESCAPE.findall(_mask_escapes(body)))
     return colons != canonical.count(b":")
 
 
@@ -155,16 +172,16 @@ def _mend(body: bytes, repairs: Counter[str], *, keep_nul: bool) -> bytes:
     return _without_non_finite(_without_bad_escapes(body, repairs, keep_nul), repairs)
 
 
-def as_text(body: bytes, encoding: str, errors: str) -> str:
+def _as_text(body: bytes, encoding: str, errors: str) -> str:
     try:
         return body.decode(encoding, errors)
     except UnicodeDecodeError as error:
-        raise malformed(body, why_not_text(error)) from None
+        raise _malformed(body, why_not_text(error)) from None
 
 
 def _as_utf8(body: bytes, repairs: Counter[str]) -> bytes:
     encoding = json.detect_encoding(body)
-    text = as_text(body, encoding, "surrogatepass")
+    text = _as_text(body, encoding, "surrogatepass")
     if encoding != "utf-8":
         repairs[Repair.ENCODING] += 1
     if not text.isascii() and _SURROGATE.search(text):
@@ -179,7 +196,7 @@ def _as_utf8(body: bytes, repairs: Counter[str]) -> bytes:
 
 def _without_bad_escapes(body: bytes, repairs: Counter[str], keep_nul: bool) -> bytes:
     mended = bytearray(body)
-    for escape in _SUSPECT_ESCAPE.finditer(mask_escapes(body)):
+    for escape in _SUSPECT_ESCAPE.finditer(_mask_escapes(body)):
         if escape["pair"] or (escape["nul"] and keep_nul):
             continue
         repairs[Repair.NUL if escape["nul"] else Repair.LONE_SURROGATE] += 1
@@ -188,7 +205,7 @@ def _without_bad_escapes(body: bytes, repairs: Counter[str], keep_nul: bool) -> 
 
 
 def _without_non_finite(body: bytes, repairs: Counter[str]) -> bytes:
-    masked = mask_escapes(body)
+    masked = _mask_escapes(body)
     mended = bytearray()
     copied = counted = quotes = 0
     for word in _NON_FINITE.finditer(masked):
@@ -200,3 +217,105 @@ def _without_non_finite(body: bytes, repairs: Counter[str]) -> bytes:
             mended += body[copied:start].removesuffix(b"-") + b"null"
             copied = word.end()
     return b"".join((mended, memoryview(body)[copied:]))
+
+
+def split_batch(body: bytes, limit: int, repairs: Counter[str], *, strict: bool) -> list[bytes]:
+    """Return each element's own bytes. Only a fault of the array itself raises `Refusal`."""
+    encoding = json.detect_encoding(body)
+    if encoding != "utf-8":
+        repairs[Repair.ENCODING] += 1
+        # What is not valid text stays as it is, to count against its own event.
+        errors = "surrogateescape" if encoding == "utf-8-sig" else "surrogatepass"
+        body = _as_text(body, encoding, errors).encode("utf-8", errors)
+    if strict:
+        _refuse_repairs(repairs)
+    items = _elements(body, limit + 1)
+    if len(items) > limit:
+        raise Refusal(
+            Reason.TOO_LARGE, f"the batch has more than server.max_batch_events ({limit}) events"
+        )
+    return items
+
+
+def _elements(body: bytes, most: int) -> list[bytes]:
+    try:
+        slots = _slots_decoder(most).decode(body)
+    except msgspec.ValidationError:
+        raise Refusal(
+            Reason.INVALID_EVENT, "a batch must be a JSON array; send one event to /api/v1/lineage"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        if not body.lstrip().startswith(b"["):
+            raise _malformed(body, str(error)) from None
+        return list(islice(_split_by_brackets(body.strip()), most))
+    return [bytes(item) for item in msgspec.structs.astuple(slots) if item is not None]
+
+
+@lru_cache(maxsize=2)
+def _slots_decoder(count: int) -> msgspec.json.Decoder[Any]:
+    # Unlike a list, a struct skips surplus elements, so millions of them cost no memory.
+    fields = [(f"slot{index}", msgspec.Raw, None) for index in range(count)]
+    return msgspec.json.Decoder(msgspec.defstruct("Slots", fields, array_like=True))
+
+
+def _split_by_brackets(array: bytes) -> Iterator[bytes]:
+    """For an array with an element that msgspec refuses: it is the slower way."""
+    masked, most = _mask_escapes(array), _most_containers(array)
+    start = at = depth = 1
+    containers = 0
+    while found := (_TO_BRACKET if depth > 1 else _TO_BRACKET_OR_COMMA).match(masked, at):
+        at = found.end()
+        mark = masked[at - 1 : at]
+        if mark in b"[{":
+            if depth == 1 and array[start : at - 1].strip():
+                raise _malformed(array, "a comma is missing between two events")
+            depth, containers = depth + 1, containers + 1
+            if containers > most:
+                raise Refusal(Reason.TOO_LARGE, f"the batch has over {most} objects and arrays")
+        elif depth > 1:
+            depth -= 1
+        else:
+            element, start = array[start : at - 1].strip(), at
+            if not element or mark == b"}":
+                raise _malformed(array, f"a stray comma or brace near byte {at}")
+            yield element
+            if mark == b"]":
+                if at < len(array):
+                    raise _malformed(array, "trailing characters follow the array")
+                return
+    if depth > MAX_DEPTH:
+        raise _too_deep()
+    raise _malformed(array, "it is truncated, or a quote or bracket is not closed")
+
+
+def inflate(body: bytes, cap: int) -> bytes | None:
+    """Return the content of all members, or None as soon as it exceeds `cap`."""
+    pieces = []
+    room = cap + 1
+    position = 0
+    for _ in range(_MOST_MEMBERS + len(body) // 256):
+        member = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+        while not member.eof:
+            step = body[position : position + _STEP_BYTES]
+            if not step:
+                raise _bad_gzip("it ends too early")
+            try:
+                pieces.append(member.decompress(step, room))
+            except zlib.error as error:
+                raise _bad_gzip(str(error).rpartition(": ")[2]) from None
+            room -= len(pieces[-1])
+            if room == 0:
+                return None
+            position += len(step) - len(member.unused_data)
+        if position == len(body):
+            return b"".join(pieces)
+    raise _bad_gzip("it has too many members")
+
+
+def declared_size(tail: bytes) -> int:
+    """What the body's last member says it inflates to: good for an estimate, never for a limit."""
+    return int.from_bytes(tail[-4:], "little")
+
+
+def _bad_gzip(cause: str) -> Refusal:
+    return Refusal(Reason.BAD_GZIP, f"the body is not the gzip that Content-Encoding says: {cause}")

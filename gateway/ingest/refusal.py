@@ -1,8 +1,15 @@
 """Why a request or an event was not taken."""
 
+import traceback
 from enum import StrEnum
 
+import structlog
 from msgspec import Struct
+
+from gateway.buffer.protocol import Full, TooLarge, Unavailable
+from gateway.workers import WorkerDied
+
+log = structlog.get_logger()
 
 
 class Reason(StrEnum):
@@ -76,3 +83,28 @@ class RefusalNote(Struct, frozen=True):
     sender: str | None = None
     """The peer's address and its User-Agent."""
     job: str | None = None
+
+
+def too_large(limit: int, state: str = "") -> Refusal:
+    return Refusal(
+        Reason.TOO_LARGE, f"the body is larger than server.max_body_bytes ({limit}){state}"
+    )
+
+
+def as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, WorkerDied):
+        return Refusal(Reason.OVERLOADED, f"{error}; try again")
+    if isinstance(error, TooLarge):
+        return Refusal(Reason.TOO_LARGE, str(error))
+    if isinstance(error, Unavailable):
+        reason = Reason.BUFFER_FULL if isinstance(error, Full) else Reason.BUFFER_UNAVAILABLE
+        return Refusal(reason, str(error))
+    # An exception's text may quote the event, so only its type and place are logged.
+    log.error(
+        "failed on a request",
+        error=type(error).__name__,
+        stack="".join(traceback.format_tb(error.__traceback__)),
+    )
+    return Refusal(Reason.INTERNAL_ERROR, "the gateway failed on this request; see its log")

@@ -4,7 +4,7 @@ from gateway.clients.tls import client_context
 from gateway.config.document import ConfigError, dotted
 from gateway.config.root import Config
 from gateway.config.sections.base import tls_blocks
-from gateway.ingest.tls import ListenerTls
+from gateway.ingest.http.tls import ListenerTls
 
 
 def check_certificates(config: Config) -> None:

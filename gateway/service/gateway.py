@@ -17,11 +17,11 @@ from gateway.config.root import Config
 from gateway.delivery.health import Health
 from gateway.discovery.index_file import IndexStore
 from gateway.discovery.summary import IndexSummary
+from gateway.ingest.http.routes import HttpIngest
+from gateway.ingest.http.tls import ListenerTls
 from gateway.ingest.kafka.receivers import KafkaReceivers
 from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
-from gateway.ingest.routes import HttpIngest
-from gateway.ingest.tls import ListenerTls
 from gateway.locations.learner import Learner
 from gateway.locations.learning import Learning
 from gateway.service.deletions import Deletions

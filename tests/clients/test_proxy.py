@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from gateway.clients.failures import Unreachable
 from gateway.config.sections.clients import Remote
 from gateway.config.sections.ingest import Jwt
-from gateway.ingest.jwks import KeySet
+from gateway.ingest.http.tokens import KeySet
 from tests.clients.proxy import BASIC, PASSWORD, forward_proxy
 from tests.clients.servers import Authority, TokenServer, answering, resolve_nothing
 from tests.support.events import run_event

@@ -12,7 +12,7 @@ from gateway.events.codec import decode
 from gateway.events.footprint import footprint_of
 from gateway.events.identifiers import datasets_by_side
 from gateway.events.verdicts import Unfit
-from gateway.ingest.cleaning import EventCleaner
+from gateway.ingest.records import EventCleaner
 from gateway.ingest.refusal import Refusal
 from gateway.targets.registry import Target, make_adapter
 from gateway.transform.pipeline import Pipeline

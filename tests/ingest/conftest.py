@@ -8,7 +8,7 @@ from gateway.buffer.protocol import Receipt
 from gateway.config.root import Config
 from gateway.events.codec import decode
 from gateway.events.packing import unpack
-from gateway.ingest.routes import HttpIngest
+from gateway.ingest.http.routes import HttpIngest
 from tests.ingest.helpers import as_bytes
 
 

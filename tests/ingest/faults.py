@@ -3,7 +3,7 @@
 import os
 import signal
 
-from gateway.ingest.cleaning import EventCleaner
+from gateway.ingest.records import EventCleaner
 from tests.support.events import ROOT
 
 BREAKS, KILLS = "breaks_the_code", "kills_the_process"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import strategies as st
 
 from gateway.config.sections.ingest import Ingest, Redact
-from gateway.ingest.cleaning import EventCleaner
+from gateway.ingest.records import EventCleaner
 from gateway.ingest.refusal import Refusal
 from tests.support.events import facet, run_event
 

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.events.codec import decode, encode
-from gateway.ingest.batches import split_batch
-from gateway.ingest.inflating import inflate
+from gateway.ingest.parsing import inflate, split_batch
 from gateway.ingest.refusal import Refusal
 from tests.ingest.helpers import (
     admit,

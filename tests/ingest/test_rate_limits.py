@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.buffer.protocol import Full
-from gateway.ingest import rate_limits
+from gateway.ingest.http import auth
 from tests.ingest.helpers import as_bytes, status_of
 from tests.support.events import run_event
 
@@ -18,7 +18,7 @@ def keys(rate):
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     made = SimpleNamespace(now=0.0, monotonic=lambda: made.now)
-    monkeypatch.setattr(rate_limits, "time", made)
+    monkeypatch.setattr(auth, "time", made)
     return made
 
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from gateway.buffer.protocol import Full, TooLarge, Unavailable
-from gateway.ingest.reasons import Repair
 from gateway.ingest.redact.rules import Redaction
 from gateway.ingest.refusal import Reason
+from gateway.ingest.repair import Repair
 from tests.ingest.helpers import SECRET, as_bytes, damaged_bodies, holding, without
 from tests.support.events import run_event, sample
 from tests.support.waiting import until

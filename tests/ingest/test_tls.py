@@ -7,7 +7,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from gateway.config.sections.base import Tls
-from gateway.ingest.tls import ListenerTls
+from gateway.ingest.http.tls import ListenerTls
 from tests.support.events import run_event
 from tests.support.waiting import until
 

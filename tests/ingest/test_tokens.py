@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from gateway.ingest import jwks
+from gateway.ingest.http import tokens
 from tests.support.backend import Backend
 from tests.support.events import run_event
 from tests.support.waiting import until
@@ -163,7 +163,7 @@ async def test_a_withdrawn_key_stops_working_after_a_refresh(port, backend):
 
 
 async def test_made_up_key_ids_cause_one_fetch(port, backend, monkeypatch):
-    monkeypatch.setattr(jwks, "_PAUSE_SECONDS", 600)
+    monkeypatch.setattr(tokens, "_PAUSE_SECONDS", 600)
     provider = await backend(Provider)
     p = await port(auth=provider.auth())
     assert await status(p, token()) == 200
@@ -184,8 +184,8 @@ async def test_known_keys_outlast_an_outage_and_a_reload_while_others_get_503(po
 
 @pytest.mark.parametrize("fault", ["hang", "error", "not a JWKS"])
 async def test_without_keys_it_is_503_until_the_provider_is_back(port, backend, monkeypatch, fault):
-    monkeypatch.setattr(jwks, "_FETCH_SECONDS", 0.2)
-    monkeypatch.setattr(jwks, "_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(tokens, "_FETCH_SECONDS", 0.2)
+    monkeypatch.setattr(tokens, "_PAUSE_SECONDS", 0.05)
     provider = await backend(Provider)
     if fault == "hang":
         provider.answering.clear()

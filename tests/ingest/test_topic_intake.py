@@ -8,10 +8,9 @@ from aiokafka import ConsumerRecord
 from structlog.testing import capture_logs
 
 from gateway.buffer.protocol import Full, Unavailable
-from gateway.ingest.cleaning import EventCleaner
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.status import ReceiverReport, ReceiverStatus
-from gateway.ingest.principal import Principal
+from gateway.ingest.records import EventCleaner, Principal
 from gateway.workers import LARGE_EVENT_BYTES
 from tests.ingest.faults import BREAKS, KILLS, faulty_clean, faulty_environment
 from tests.ingest.helpers import SECRET, as_bytes, holding

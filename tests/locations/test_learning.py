@@ -14,8 +14,7 @@ from gateway.buffer.protocol import Receipt
 from gateway.config.root import Config
 from gateway.events.packing import unpack
 from gateway.events.relations import EventHead
-from gateway.ingest.principal import Principal
-from gateway.ingest.records import IngestSettings, RecordMaker, RequestInfo
+from gateway.ingest.records import IngestSettings, Principal, RecordMaker, RequestInfo
 from gateway.locations.file import NewerLearnedFile
 from gateway.locations.learner import Learner
 from gateway.locations.learning import Learning

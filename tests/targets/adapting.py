@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from gateway.config.sections.ingest import Ingest, Redact
 from gateway.config.sections.rewrite import Rewrite
 from gateway.events.relations import run_key
-from gateway.ingest.cleaning import EventCleaner
+from gateway.ingest.records import EventCleaner
 from gateway.targets.base import Verdict
 from gateway.targets.registry import Target, make_adapter, open_sender
 from gateway.transform.pipeline import Pipeline

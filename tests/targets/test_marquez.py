@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.config.sections.ingest import Ingest, Redact
-from gateway.ingest.cleaning import EventCleaner
+from gateway.ingest.records import EventCleaner
 from gateway.targets.base import Verdict
 from gateway.targets.registry import make_adapter
 from tests.standins.marquez import NAMESPACE, Marquez

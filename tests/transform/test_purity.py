@@ -10,7 +10,7 @@ import pytest
 from gateway.config.sections.ingest import Ingest, Redact
 from gateway.events.codec import LARGEST_CACHED_BODY, decode_cached, encode
 from gateway.events.verdicts import Unfit
-from gateway.ingest.cleaning import EventCleaner
+from gateway.ingest.records import EventCleaner
 from tests.events.test_identifiers import everywhere
 from tests.support.events import ROOT, facet, run_event, sample
 from tests.targets.adapting import dataset_event, job_event

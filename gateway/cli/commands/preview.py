@@ -19,8 +19,7 @@ from gateway.config.root import Config
 from gateway.config.sections.ingest import ANONYMOUS
 from gateway.discovery.manager import Rewrites, plan_rewrites
 from gateway.events.relations import run_key
-from gateway.ingest.cleaning import CleanEvent, EventCleaner
-from gateway.ingest.principal import Principal
+from gateway.ingest.records import CleanEvent, EventCleaner, Principal
 from gateway.ingest.refusal import Refusal
 from gateway.locations.statements import statements_in
 from gateway.service.stored_names import stored_learner

@@ -18,16 +18,14 @@ from msgspec import Struct
 from gateway.buffer.protocol import EventSink, Record, TooLarge, Unavailable
 from gateway.events.codec import encode
 from gateway.events.model import REPLAY_HEADER
-from gateway.ingest.headers import replay_token
+from gateway.ingest.http.routes import HttpIngest
 from gateway.ingest.kafka.status import ReceiverReport
-from gateway.ingest.principal import Principal
-from gateway.ingest.records import IngestResult, RequestInfo, too_large
-from gateway.ingest.refusal import Reason, Refusal
+from gateway.ingest.large import PIECE_BYTES
+from gateway.ingest.records import IngestResult, Principal, RequestInfo, replay_token
+from gateway.ingest.refusal import Reason, Refusal, as_refusal, too_large
 from gateway.ingest.repair import SPEC
-from gateway.ingest.routes import HttpIngest, as_refusal
 from gateway.workers import LARGE_EVENT_BYTES, WorkerDied
 
-_PIECE_BYTES = 1024 * 1024
 _SHORTAGES = (MemoryError, OSError, WorkerDied)
 """Failures that may be for lack of memory or files, which can hit one record and then pass."""
 _PAUSES_IN_A_SHORTAGE = (1, 2, 4, 8)
@@ -131,7 +129,7 @@ class TopicIntake:
             info = RequestInfo(self._principal, replay, is_batch=False, is_gzip=False)
             if not in_worker:
                 return maker.make(body, info)
-            pieces = (body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES))
+            pieces = (body[at : at + PIECE_BYTES] for at in range(0, len(body), PIECE_BYTES))
             return await self._ingest.large.make(
                 deque(pieces), len(body), info, maker.settings, monotonic()
             )

@@ -5,6 +5,9 @@ while nothing is polled, so waiting for the buffer does not cost the membership.
 """
 
 import asyncio
+import heapq
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -12,8 +15,7 @@ from typing import Any
 from aiokafka import ConsumerRebalanceListener, TopicPartition, errors
 
 from gateway.buffer.protocol import Unavailable
-from gateway.ingest.kafka.intake import TopicIntake
-from gateway.ingest.kafka.merging import PartitionMerge
+from gateway.ingest.kafka.intake import TopicIntake, TopicRecord
 from gateway.ingest.kafka.status import ReceiverReport
 
 ANSWER_SECONDS = 10
@@ -24,6 +26,45 @@ _LAG_SECONDS = 1
 _PATIENCE_SECONDS = 10
 """How long the other partitions wait for one that has records and yields none."""
 _GROUP_CHANGED = (errors.CommitFailedError, errors.IllegalStateError)
+
+
+class PartitionMerge:
+    """Takes the records of several partitions in the order of their timestamps.
+
+    So catching up gives the order that reading live would have. Each partition's own order holds
+    whatever its timestamps say.
+    """
+
+    def __init__(self, partitions: Iterable[int]) -> None:
+        self._queues: dict[int, deque[TopicRecord]] = {number: deque() for number in partitions}
+
+    def empty(self) -> list[int]:
+        """Only these are polled, which bounds what is held."""
+        return [number for number, queue in self._queues.items() if not queue]
+
+    def add(self, polled: Mapping[int, Sequence[TopicRecord]]) -> None:
+        for number, records in polled.items():
+            self._queues[number].extend(records)
+
+    def can_take(self, behind: Collection[int]) -> bool:
+        """`behind` are the partitions that have records yet to be polled, which may be older."""
+        return any(self._queues.values()) and all(self._queues[number] for number in behind)
+
+    def take(self, behind: Collection[int], most: int) -> list[TopicRecord]:
+        if not self.can_take(behind):
+            return []
+        heads = [(queue[0].timestamp, number) for number, queue in self._queues.items() if queue]
+        heapq.heapify(heads)
+        taken: list[TopicRecord] = []
+        while heads and len(taken) < most:
+            _, number = heapq.heappop(heads)
+            queue = self._queues[number]
+            taken.append(queue.popleft())
+            if queue:
+                heapq.heappush(heads, (queue[0].timestamp, number))
+            elif number in behind:
+                break
+        return taken
 
 
 class ReceiverMembership(ConsumerRebalanceListener):  # type: ignore[misc]

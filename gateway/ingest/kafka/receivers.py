@@ -9,10 +9,10 @@ from prometheus_client import CollectorRegistry
 from gateway.buffer.protocol import EventSink
 from gateway.config.root import Config
 from gateway.config.sections.kafka import KafkaReceiver
+from gateway.ingest.http.routes import HttpIngest
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.status import ReceiverMetrics, ReceiverReport, ReceiverStatus
-from gateway.ingest.principal import Principal
-from gateway.ingest.routes import HttpIngest
+from gateway.ingest.records import Principal
 
 if TYPE_CHECKING:
     from gateway.ingest.kafka.reader import TopicReader

@@ -1,34 +1,42 @@
-"""The routes that producers post to. 200 is sent only once the buffer has synced the event."""
+"""The routes that producers post to, and their answers, all of them JSON.
+
+200 is sent only once the buffer has synced the event.
+"""
 
 import time
-import traceback
 from collections.abc import Callable, Sequence
+from typing import Any
 
-import structlog
 from aiohttp import hdrs, web
 from prometheus_client import CollectorRegistry
 
-from gateway.buffer.protocol import EventSink, Full, Receipt, Record, TooLarge, Unavailable
+from gateway.buffer.protocol import EventSink, Receipt, Record, TooLarge, Unavailable
 from gateway.config.root import Config
 from gateway.config.sections.ingest import Auth, require_auth_off_loopback
-from gateway.ingest.answers import answer, batch_answer, refusal_answer
-from gateway.ingest.auth import Authenticator
-from gateway.ingest.bodies import ingest_body
-from gateway.ingest.headers import BATCH_PATH, read_request_info, says_json
-from gateway.ingest.in_flight import InFlightBytes, Reservation
-from gateway.ingest.large import LargeBodies
+from gateway.events.codec import encode
+from gateway.ingest.http.auth import Authenticator, RateLimits
+from gateway.ingest.http.requests import (
+    BATCH_PATH,
+    UnreadBodies,
+    describe_sender,
+    ingest_body,
+    read_request_info,
+    says_json,
+)
+from gateway.ingest.large import InFlightBytes, LargeBodies, Reservation
 from gateway.ingest.metrics import IngestMetrics
-from gateway.ingest.origins import UnreadBodies, describe_sender
-from gateway.ingest.principal import Principal
-from gateway.ingest.rate_limits import RateLimits
-from gateway.ingest.reasons import Repair
-from gateway.ingest.records import IngestResult, IngestSettings, RecordMaker, RequestInfo
-from gateway.ingest.refusal import Reason, Refusal, RefusalNote
-from gateway.workers import WorkerDied
+from gateway.ingest.records import IngestResult, IngestSettings, Principal, RecordMaker, RequestInfo
+from gateway.ingest.refusal import Reason, Refusal, RefusalNote, as_refusal
+from gateway.ingest.repair import Repair
 
 EVENT_PATHS = ("/api/v1/lineage", "/api/lineage", "/openapi/openlineage/api/v1/lineage", "/")
 
-log = structlog.get_logger()
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    405: {"Allow": "POST"},
+    # Longer waits block a Python job, and over 5 s the Java client does not retry at all.
+    503: {"Retry-After": "1"},
+}
 
 
 class HttpIngest:
@@ -93,7 +101,7 @@ class HttpIngest:
             # that only a much later collection would free.
             error.__traceback__ = error.__context__ = error.__cause__ = None
             await self._note(request, refusal, principal.key_name if principal else None)
-            return refusal_answer(request, refusal)
+            return _refusal_answer(request, refusal)
         self.metrics.acknowledgement_seconds.observe(time.monotonic() - began)
         return response
 
@@ -120,7 +128,7 @@ class HttpIngest:
             self._rates.give_back(principal.key_name, len(records))
             raise self._about(records, error) from None
         self._count(info, receipts, result)
-        return answer({"id": receipts[0].id})
+        return _answer({"id": receipts[0].id})
 
     async def _store_batch(
         self, request: web.Request, result: IngestResult, info: RequestInfo
@@ -140,7 +148,7 @@ class HttpIngest:
         sender = describe_sender(request, self.maker.cleaner.scrub) if failures else ""
         for refusal in failures.values():
             self.metrics.refused(refusal, info.principal.key_name, sender)
-        return batch_answer(len(result.results), failures)
+        return _batch_answer(len(result.results), failures)
 
     def _count(self, info: RequestInfo, receipts: list[Receipt], result: IngestResult) -> None:
         key_name, is_history = info.principal.key_name, info.targets is not None
@@ -179,27 +187,47 @@ class HttpIngest:
         # Browsers and health checks lose no event, so they do not crowd out real refusals.
         if request.method == hdrs.METH_POST or request.body_exists:
             await self._note(request, refusal, None)
-        return refusal_answer(request, refusal)
+        return _refusal_answer(request, refusal)
 
 
 async def _decide_later(request: web.Request) -> None:
     """aiohttp would answer `Expect: 100-continue` before the sender and the size are checked."""
 
 
-def as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, WorkerDied):
-        return Refusal(Reason.OVERLOADED, f"{error}; try again")
-    if isinstance(error, TooLarge):
-        return Refusal(Reason.TOO_LARGE, str(error))
-    if isinstance(error, Unavailable):
-        reason = Reason.BUFFER_FULL if isinstance(error, Full) else Reason.BUFFER_UNAVAILABLE
-        return Refusal(reason, str(error))
-    # An exception's text may quote the event, so only its type and place are logged.
-    log.error(
-        "failed on a request",
-        error=type(error).__name__,
-        stack="".join(traceback.format_tb(error.__traceback__)),
+def _answer(document: Any, status: int = 200) -> web.Response:
+    return web.Response(
+        body=encode(document),
+        status=status,
+        content_type="application/json",
+        headers=_HEADERS.get(status),
     )
-    return Refusal(Reason.INTERNAL_ERROR, "the gateway failed on this request; see its log")
+
+
+def _refusal_answer(request: web.Request, refusal: Refusal) -> web.Response:
+    response = _answer({"error": refusal.detail}, refusal.status)
+    # aiohttp reads and discards the rest for a while, so a client still sending sees the answer.
+    # The rest may never come, though, so the connection is not used again.
+    if not request.content.is_eof():
+        response.force_close()
+    return response
+
+
+def _batch_answer(received: int, failures: dict[int, Refusal]) -> web.Response:
+    """In the form of the OpenLineage API. What a retry could cure fails the whole batch instead."""
+    failed = len(failures)
+    return _answer(
+        {
+            "status": "partial_success" if failed else "success",
+            "summary": {
+                "received": received,
+                "successful": received - failed,
+                "failed": failed,
+                "retriable": 0,
+                "non_retriable": failed,
+            },
+            "failed_events": [
+                {"index": index, "reason": each.detail, "retriable": False, "status": each.status}
+                for index, each in sorted(failures.items())
+            ],
+        }
+    )
