@@ -283,7 +283,8 @@ async def test_replicas_share_the_partitions_and_hand_them_over(reading, topic, 
     await until(both_read)
     events = [run_event(f"job{n % 9}", n // 9) for n in range(180)]
     await topic.write(*events[:90])
-    await becomes(first, lag=0)
+    # Each has a buffer of its own, so nothing orders the deliveries of one behind the other's.
+    await until(lambda: len(sink.events) == 90)
     assert await first.stop() == 0
     await topic.write(*events[90:])
     await becomes(second, state="ok", lag=0, partitions=[0, 1, 2])
