@@ -1,6 +1,5 @@
 """A running gateway's admin API, with the methods of the `BufferAdmin` behind it."""
 
-import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -21,6 +20,7 @@ from gateway.buffer.admin import (
     StoredEvent,
 )
 from gateway.cli.errors import Failure
+from gateway.cli.requests import describe
 from gateway.cli.text import one_line
 from gateway.datasets.model import (
     DatasetPage,
@@ -190,20 +190,6 @@ class AdminClient:
             f"{self._url} answered {response.status}, but not as this version's admin API does; "
             "is that the gateway's admin.port?"
         )
-
-
-def describe(error: Exception) -> str:
-    """Say why a request failed, without the library's wrapping."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return one_line(str(error.certificate_error))
-    if isinstance(error, aiohttp.ClientConnectorError):
-        cause = error.os_error
-        if isinstance(cause, ConnectionError) and cause.errno:
-            return os.strerror(cause.errno).lower()
-        return one_line(cause.strerror or str(cause))
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    return one_line(str(error) or type(error).__name__)
 
 
 def _segment(text: str) -> str:

@@ -1,23 +1,28 @@
-"""Splits files into events: JSON, a JSON array, JSON Lines, or any of those one after another.
+"""Reads the events in files and pipes, one at a time or in batches.
 
-Only the events' boundaries are looked for. Their text goes on as it is, so that ingest alone
-judges and repairs it. Memory holds about one event, or one line if that is longer.
+The input is JSON, a JSON array, JSON Lines, or any of those one after another. Only the events'
+boundaries are looked for. Their text goes on as it is, so that ingest alone judges and repairs it.
+Splitting holds about one event in memory, or one line if that is longer.
 """
 
+import asyncio
 import gzip
 import io
 import json
 import re
 import sys
+import threading
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import click
 
 from gateway.events.codec import GZIP_MAGIC
+from gateway.workers import LARGE_EVENT_BYTES
 
 # Besides space: what parts an array's items, the byte-order marks of files that were joined,
 # RFC 7464's record separator, and the end-of-file mark that `copy` appends on Windows.
@@ -30,6 +35,10 @@ _INDENT = re.compile(r"[ \t]*")
 _scan = json.JSONDecoder(
     strict=False, parse_int=len, parse_float=len, object_pairs_hook=len
 ).raw_decode
+
+BATCH_BYTES = LARGE_EVENT_BYTES
+"""Ingest reads a body of up to this size without its worker process."""
+_LINGER_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,11 @@ class Unreadable:
     problem: str
 
 
-def read_documents(files: Sequence[str]) -> Iterator[InputEvent | Unreadable]:
+Document = InputEvent | Unreadable
+_Document = TypeVar("_Document", bound=Document)
+
+
+def read_documents(files: Sequence[str]) -> Iterator[Document]:
     """Yield each event, and each stretch of input that is none. `-` or no file is stdin."""
     if not files and sys.stdin.isatty():
         raise click.UsageError("name a file, or pipe events in")
@@ -59,7 +72,7 @@ def read_documents(files: Sequence[str]) -> Iterator[InputEvent | Unreadable]:
                 yield from split(stream, name)
 
 
-def split(stream: io.BufferedReader, name: str) -> Iterator[InputEvent | Unreadable]:
+def split(stream: io.BufferedReader, name: str) -> Iterator[Document]:
     try:
         is_packed = stream.peek(2).startswith(GZIP_MAGIC)
         raw = gzip.GzipFile(fileobj=stream) if is_packed else stream
@@ -88,7 +101,7 @@ class _Splitter:
         self._item: int | None = None
         """The number of the latest item, inside an array."""
 
-    def run(self) -> Iterator[InputEvent | Unreadable]:
+    def run(self) -> Iterator[Document]:
         while self._find_start():
             character = self._text[self._at]
             if character == "]" or (character == "[" and self._item is None):
@@ -107,7 +120,7 @@ class _Splitter:
             if not self._read_on():
                 return False
 
-    def _take(self) -> InputEvent | Unreadable:
+    def _take(self) -> Document:
         place = f"{self._name} line {self._line}"
         is_object = self._text[self._at] == "{"
         if self._item is not None:
@@ -190,3 +203,63 @@ def _opens_event(line: str, indent: int) -> bool:
 def _end_of(run: re.Pattern[str], text: str, start: int) -> int:
     found = run.match(text, start)
     return found.end() if found else start
+
+
+def weight(document: Document) -> int:
+    """Its bytes in a batch, and then some."""
+    return len(document.body if isinstance(document, InputEvent) else document.problem) + 2
+
+
+class ReadAhead:
+    """Reads in a thread, so that a pipe that falls silent holds back no event that came."""
+
+    def __init__(self, documents: Iterator[Document]) -> None:
+        self._ready: deque[Document] = deque()
+        self._bytes = 0
+        self._is_done = False
+        self._error: Exception | None = None
+        self._changed = threading.Condition()
+        # A daemon, as nothing can end its read from stdin.
+        threading.Thread(target=self._read, args=(documents,), daemon=True).start()
+
+    async def take(self, most: int) -> list[Document]:
+        """Return the next batch, which is empty at the end. Raises what the reading did."""
+        return await asyncio.to_thread(self._take, most)
+
+    def _take(self, most: int) -> list[Document]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._ready or self._is_done)
+            self._changed.wait_for(
+                lambda: self._is_done or len(self._ready) >= most or self._bytes >= BATCH_BYTES,
+                _LINGER_SECONDS,
+            )
+            if self._error and not self._ready:
+                raise self._error
+            batch = take_batch(self._ready, most)
+            self._bytes -= sum(map(weight, batch))
+            self._changed.notify_all()
+            return batch
+
+    def _read(self, documents: Iterator[Document]) -> None:
+        try:
+            for document in documents:
+                with self._changed:
+                    self._ready.append(document)
+                    self._bytes += weight(document)
+                    self._changed.notify_all()
+                    self._changed.wait_for(lambda: self._bytes < BATCH_BYTES)
+        except Exception as error:
+            self._error = error
+        with self._changed:
+            self._is_done = True
+            self._changed.notify_all()
+
+
+def take_batch(ready: deque[_Document], most: int) -> list[_Document]:
+    batch: list[_Document] = []
+    room = BATCH_BYTES
+    while ready and len(batch) < most:
+        if (room := room - weight(ready[0])) < 0 and batch:
+            break
+        batch.append(ready.popleft())
+    return batch

@@ -15,7 +15,7 @@ from gateway.buffer.admin import Conflict, NeedsForce, NotFound
 from gateway.cli import options, output
 from gateway.cli.client import AdminClient, NotListening
 from gateway.cli.errors import Failure
-from gateway.cli.running import asynchronous
+from gateway.cli.options import asynchronous
 from gateway.cli.settings import admin_token, listener_url, load_config, no_such_target
 from gateway.cli.text import one_line
 

@@ -2,19 +2,14 @@
 
 import io
 import ssl
-import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import aiohttp
 import msgspec
-import tenacity
 
-from gateway.cli import output
-from gateway.cli.client import describe
-from gateway.cli.errors import BadConfig, Failure
-from gateway.cli.retrying import MAY_PASS, patience_seconds
+from gateway.cli.errors import Failure
+from gateway.cli.requests import MAY_PASS, NotNow, Patience, exchange
 from gateway.cli.text import one_line, shorten
 from gateway.events.model import TARGETS_HEADER
 
@@ -23,7 +18,6 @@ _BATCH = "/batch"
 _MOST_BATCH_EVENTS = 512
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
 _ABOUT_THE_EVENT = frozenset({400, 403, 409, 413, 415, 422})
-_END_OF_CERTIFICATE = "-----END CERTIFICATE-----"
 # aiohttp wants a body above this size as a stream.
 _LARGE_BODY = 2**20
 
@@ -34,13 +28,6 @@ class _Refused(Exception):
 
 class _NoBatchRoute(Exception):
     pass
-
-
-class _NotNow(Exception):
-    def __init__(self, text: str, *, is_held_back: bool = False) -> None:
-        super().__init__(text)
-        self.is_held_back = is_held_back
-        """Whether it is the gateway that asks to wait, as for a full buffer or a rate limit."""
 
 
 class _IngestError(msgspec.Struct):
@@ -73,9 +60,11 @@ class IngestClient:
     for minutes, at the cost of the producers that share the key.
     """
     _most_events: int = _MOST_BATCH_EVENTS
-    _was_reached: bool = False
-    _failing_since: float | None = None
-    _last_told: str = ""
+
+    def __post_init__(self) -> None:
+        self._patience = Patience(
+            self.url, "Trying again", longest_pause=2, seconds=self.retry_seconds
+        )
 
     async def post(self, bodies: Sequence[bytes]) -> AsyncIterator[str | None]:
         """Yield for each event in turn None once it is accepted, or else why it was refused.
@@ -118,40 +107,14 @@ class IngestClient:
         return {each.index: one_line(f"{each.status}: {each.reason}") for each in failed}
 
     async def _post_patiently(self, url: str, body: bytes) -> bytes:
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_NotNow),
-            wait=tenacity.wait_exponential(multiplier=0.25, max=2),
-            stop=self._is_out_of_patience,
-            before_sleep=self._tell_once,
-            reraise=True,
-        )
-        self._failing_since = None
-        try:
-            answer: bytes = await retrying(self._attempt, url, body)
-        except _NotNow as error:
-            raise Failure(f"gave up on {self.url}: {error}") from error
-        had_to_wait = retrying.statistics["attempt_number"] > 1
+        answer, had_to_wait = await self._patience.repeat(self._attempt, url, body)
         wanted = self.batch_events // 2 if had_to_wait else self.batch_events * 2
         self.batch_events = max(1, min(wanted, self._most_events))
         return answer
 
-    def _is_out_of_patience(self, state: tenacity.RetryCallState) -> bool:
-        usual = patience_seconds(self._was_reached)
-        limit = usual if self.retry_seconds is None else self.retry_seconds
-        error = state.outcome.exception() if state.outcome else None
-        is_held_back = isinstance(error, _NotNow) and error.is_held_back
-        if is_held_back and self.waits_for_room and self.retry_seconds is None:
-            self._failing_since = time.monotonic()
-        return time.monotonic() - (self._failing_since or state.start_time) >= limit
-
-    def _tell_once(self, state: tenacity.RetryCallState) -> None:
-        if state.outcome and (cause := str(state.outcome.exception())) != self._last_told:
-            self._last_told = cause
-            output.note(f"Trying again after: {cause}")
-
     async def _attempt(self, url: str, body: bytes) -> bytes:
         status, answer = await self._exchange(url, body)
-        self._was_reached = True
+        self._patience.was_reached = True
         if status // 100 == 2:
             return answer
         said = f"{status}: {_reason_in(answer)}".removesuffix(": ")
@@ -159,30 +122,25 @@ class IngestClient:
             # No other event would fare better.
             raise Failure(said) if TARGETS_HEADER in said else _Refused(said)
         if status in MAY_PASS:
-            raise _NotNow(said, is_held_back=status in (429, 503))
+            # With these two the gateway asks to wait, as for a full buffer or a rate limit.
+            waits = status in (429, 503) and self.waits_for_room and self.retry_seconds is None
+            raise NotNow(said, uses_patience=not waits)
         if status in (404, 405) and url != self.url:
             raise _NoBatchRoute
         advice = "; give the key with --api-key" if status == 401 else ""
         raise Failure(f"{self.url} answered {said}{advice}")
 
     async def _exchange(self, url: str, body: bytes) -> tuple[int, bytes]:
+        data = io.BytesIO(body) if len(body) > _LARGE_BODY else body
+        details = {"data": data, "headers": self.headers, "ssl": self.tls, "timeout": _TIMEOUT}
         try:
-            async with self.session.post(
-                url,
-                data=io.BytesIO(body) if len(body) > _LARGE_BODY else body,
-                headers=self.headers,
-                ssl=self.tls,
-                timeout=_TIMEOUT,
-                allow_redirects=False,
-            ) as response:
-                return response.status, await response.read()
-        except aiohttp.ClientSSLError as error:
-            raise Failure(f"TLS with {self.url} failed: {describe(error)}") from error
-        except (aiohttp.ClientError, TimeoutError) as error:
-            hung_up = not (self._was_reached or isinstance(error, aiohttp.ClientConnectorError))
+            return await exchange(self.session, "POST", url, self.url, **details)
+        except NotNow as error:
+            cause = error.__cause__
+            if self._patience.was_reached or isinstance(cause, aiohttp.ClientConnectorError):
+                raise
             wish = "a client certificate (--cert-file)" if self.url.startswith("https") else "https"
-            advice = f" (does it want {wish}?)" if hung_up else ""
-            raise _NotNow(describe(error) + advice) from error
+            raise NotNow(f"{error} (does it want {wish}?)") from cause
 
 
 def _reason_in(answer: bytes) -> str:
@@ -194,25 +152,3 @@ def _reason_in(answer: bytes) -> str:
 
 def event_url(base: str) -> str:
     return base if base.endswith("/lineage") else base + _ROUTE
-
-
-def client_tls(
-    *, ca_file: Path | None, pinned: Path | None, cert_file: Path | None, key_file: Path | None
-) -> ssl.SSLContext:
-    """Trust `ca_file`, or else only the listener's own certificate, or else the system's CAs."""
-    try:
-        if pinned and not ca_file:
-            # It names the gateway as producers see it, not as 127.0.0.1.
-            text = pinned.read_text("ascii", "ignore")
-            own = text.partition(_END_OF_CERTIFICATE)[0] + _END_OF_CERTIFICATE
-            context = ssl.create_default_context(cadata=own)
-            context.check_hostname = False
-            context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-        else:
-            context = ssl.create_default_context(cafile=ca_file)
-        if cert_file:
-            context.load_cert_chain(cert_file, key_file)
-    except OSError as error:
-        files = ", ".join(str(file) for file in (ca_file or pinned, cert_file, key_file) if file)
-        raise BadConfig(f"cannot use {files} for TLS; are they PEM? ({error})") from error
-    return context

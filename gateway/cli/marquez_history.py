@@ -14,13 +14,10 @@ from typing import Any
 
 import aiohttp
 import msgspec
-import tenacity
 
-from gateway.cli import output
-from gateway.cli.client import describe
 from gateway.cli.documents import InputEvent
 from gateway.cli.errors import Failure
-from gateway.cli.retrying import MAY_PASS, patience_seconds
+from gateway.cli.requests import MAY_PASS, NotNow, Patience, exchange
 from gateway.cli.text import one_line, shorten
 from gateway.events.codec import decode, encode
 from gateway.events.model import SIDES, Event
@@ -53,10 +50,6 @@ class _Listing(msgspec.Struct, rename="camel"):
     total_count: int | None = None
 
 
-class _NotNow(Exception):
-    pass
-
-
 @dataclass
 class MarquezHistory:
     session: aiohttp.ClientSession
@@ -65,7 +58,9 @@ class MarquezHistory:
     tls: ssl.SSLContext | bool
     total: int | None = None
     """At most this many events will be listed, as of the first page."""
-    _was_reached: bool = False
+
+    def __post_init__(self) -> None:
+        self._patience = Patience(f"Marquez at {self.url}", "Asking Marquez again", longest_pause=5)
 
     async def pages(self, since: datetime, before: datetime) -> AsyncIterator[list[ListedEvent]]:
         """Yield at least one page, which may be empty."""
@@ -87,50 +82,30 @@ class MarquezHistory:
     async def _list(self, since: datetime, before: datetime, limit: int) -> list[ListedEvent]:
         query = {"after": since.isoformat(), "before": before.isoformat()}
         query |= {"sortDirection": "asc", "limit": str(limit)}
-        patience = patience_seconds(self._was_reached)
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_NotNow),
-            wait=tenacity.wait_exponential(multiplier=0.25, max=5),
-            stop=tenacity.stop_after_delay(patience),
-            before_sleep=_tell_once,
-            reraise=True,
-        )
         try:
-            listing = msgspec.json.decode(await retrying(self._get, query), type=_Listing)
+            answer, _ = await self._patience.repeat(self._get, query)
+            listing = msgspec.json.decode(answer, type=_Listing)
             events = [_listed(decode(bytes(each))) for each in listing.events]
-        except _NotNow as error:
-            raise Failure(f"gave up on Marquez at {self.url}: {error}") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Failure(
                 f"{self.url}{_ROUTE} did not answer with Marquez's list of events; "
                 "is that the port of its API (5000)?"
             ) from error
-        if not self._was_reached:
-            self._was_reached, self.total = True, listing.total_count
+        if not self._patience.was_reached:
+            self._patience.was_reached, self.total = True, listing.total_count
         return events
 
     async def _get(self, query: dict[str, str]) -> bytes:
-        try:
-            async with self.session.get(
-                self.url + _ROUTE,
-                params=query,
-                headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
-                ssl=self.tls,
-                timeout=_TIMEOUT,
-                allow_redirects=False,
-            ) as response:
-                status, answer = response.status, await response.read()
-        except aiohttp.ClientSSLError as error:
-            raise Failure(f"TLS with {self.url} failed: {describe(error)}") from error
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _NotNow(describe(error)) from error
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        details = {"params": query, "headers": headers, "ssl": self.tls, "timeout": _TIMEOUT}
+        status, answer = await exchange(self.session, "GET", self.url + _ROUTE, self.url, **details)
         if status == 200:
             return answer
         text = answer.decode(errors="replace").strip()
         text = text.replace(self.key, "***") if self.key else text
         said = one_line(f"{status}: {shorten(text, 200)}").removesuffix(": ")
         if status in MAY_PASS:
-            raise _NotNow(said)
+            raise NotNow(said)
         advice = "; give its key with --marquez-key" if status in (401, 403) else ""
         raise Failure(f"{self.url}{_ROUTE} answered {said}{advice}")
 
@@ -138,11 +113,6 @@ class MarquezHistory:
 def marquez_base(url: str) -> str:
     """Also takes the URL that producers post to."""
     return url.removesuffix("/lineage").removesuffix("/events").removesuffix("/api/v1")
-
-
-def _tell_once(state: tenacity.RetryCallState) -> None:
-    if state.attempt_number == 1 and state.outcome:
-        output.note(f"Asking Marquez again after: {state.outcome.exception()}")
 
 
 def _listed(event: Event) -> ListedEvent:

@@ -1,18 +1,25 @@
-"""Options that several commands share."""
+"""The options that several commands share, how their values are read, and other decorators."""
 
+import asyncio
+import functools
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 from urllib.parse import urlsplit
 
 import click
 
-from gateway.cli.times import moment
+from gateway.cli.text import SECONDS_IN, stamp
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PART = re.compile(r"(\d+(?:\.\d+)?) ?([wdhms]) ?")
+
+_Parameters = ParamSpec("_Parameters")
 
 
 def url(value: str) -> str:
@@ -43,6 +50,25 @@ def search_text(value: str) -> str:
         return value.encode(errors="surrogateescape").decode()
     except UnicodeError:
         raise click.BadParameter("is not valid UTF-8") from None
+
+
+def moment(value: str) -> float:
+    """Read `2h`, for that long ago, or an ISO 8601 time (UTC by default), as epoch seconds."""
+    text = value.strip()
+    if text and not _PART.sub("", text):
+        ago = sum(float(number) * SECONDS_IN[unit] for number, unit in _PART.findall(text))
+        return max(0.0, time.time() - ago)
+    try:
+        given = datetime.fromisoformat(text.upper())
+    except ValueError:
+        hint = "an age such as 90s, 30m, 2h or 1d, or a time such as 2026-03-04T09:30:00Z"
+        raise click.BadParameter(f"{value!r} is not {hint}") from None
+    return given.replace(tzinfo=given.tzinfo or UTC).timestamp()
+
+
+def check_period(since: float | None, until: float | None) -> None:
+    if since is not None and until is not None and since > until:
+        raise click.UsageError(f"--since ({stamp(since)}) is after --until ({stamp(until)})")
 
 
 def combined(*options: Decorator) -> Decorator:
@@ -99,3 +125,13 @@ def token_option(description: str) -> Decorator:
         show_envvar=True,
         help=description,
     )
+
+
+def asynchronous(
+    command: Callable[_Parameters, Coroutine[Any, Any, None]],
+) -> Callable[_Parameters, None]:
+    @functools.wraps(command)
+    def run(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> None:
+        asyncio.run(command(*arguments, **options))
+
+    return run

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from gateway.cli.errors import Failure
-from gateway.cli.text import one_line, printable
-from gateway.cli.times import stamp
+from gateway.cli.text import counted, one_line, printable, shorten, span, stamp
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
+
+    from gateway.discovery.summary import IndexSummary
 
 Cell = str | tuple[str, str]
 """Text, or text and its style."""
@@ -142,3 +143,39 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], N
         task = bar.add_task(one_line(doing), total=total, count="")
         of_total = f" of {total:,}" if total else ""
         yield lambda done: bar.update(task, completed=done, count=f"{done:,}{of_total}")
+
+
+def show_index(index: "IndexSummary") -> None:
+    """Sum up what discovery has read of one metalake."""
+    counts = {
+        "table": index.tables,
+        "table location": index.table_locations,
+        "topic": index.topics,
+        "fileset": index.filesets,
+    }
+    sizes = [counted(index.catalogs, "catalog")]
+    sizes += [counted(count, noun) for noun, count in counts.items() if count]
+    age = "no whole index yet"
+    if index.age_seconds is not None:
+        age = f"index {span(index.age_seconds)} old"
+    held = "; events wait for it" if index.holding else ""
+    say(
+        ("Discovery:", "bold"),
+        f"{index.metalake} at {index.url}:",
+        ", ".join(sizes) + ";",
+        age + held,
+    )
+    for problem in index.problems:
+        say(("  Problem:", "red"), shorten(problem, 300))
+    if more := index.problem_count - len(index.problems):
+        say(f"  and {more:,} more")
+
+
+def warn_of_guesses(indexes: Iterable["IndexSummary"]) -> None:
+    for index in indexes:
+        if index.age_seconds is None:
+            cause = f" ({shorten(index.problems[0], 300)})" if index.problems else ""
+            note(
+                f"Warning: {index.metalake} at {index.url} has not been read whole{cause}, "
+                "so these names may be guesses."
+            )

@@ -1,17 +1,10 @@
 """The `lineage-gateway` group."""
 
-import atexit
 import difflib
-import gc
 import importlib
-import io
-import os
-import signal
-import sys
 import traceback
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
@@ -39,9 +32,6 @@ _COMMANDS = {
     "config": "config",
 }
 _FUNCTIONS = {"import": "import_history"}
-
-# A progress bar hides it.
-_SHOW_CURSOR = b"\x1b[?25h"
 
 
 class _Commands(click.Group):
@@ -89,26 +79,3 @@ def commands() -> None:
     Each command takes --config, from which it finds the running gateway, and explains itself
     with --help. It exits with 0, with 1 for a failure, or with 2 for bad usage or config.
     """
-
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Names come in any script, whatever the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGINT, _interrupt)
-    # Most of a command's time goes to imports, whose objects all stay: collecting finds nothing,
-    # neither meanwhile nor at exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    commands(prog_name="lineage-gateway")
-
-
-def _interrupt(*_: object) -> NoReturn:
-    """Leave at once: no command holds anything unsaved, and `serve` sets its own handler.
-
-    asyncio's handler would not end a read from stdin, and a KeyboardInterrupt that lands in a
-    library's task or finalizer is printed with a traceback.
-    """
-    with suppress(OSError):
-        os.write(2, (_SHOW_CURSOR if os.isatty(2) else b"") + b"\nAborted!\n")
-    os._exit(1)

@@ -1,12 +1,16 @@
-"""Turning values into text that is safe and easy to read in a terminal."""
+"""Turning values into text that is safe and easy to read in a terminal. Times are in UTC."""
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 # Control characters but the line feed, the marks that reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+
+
+SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
 def printable(text: str) -> str:
@@ -41,3 +45,17 @@ def size(number: int) -> str:
         if number >= factor:
             return f"{number / factor:.1f} {unit}"
     return f"{number} B"
+
+
+def stamp(at: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def span(seconds: float) -> str:
+    """Give a length of time in its two largest units."""
+    whole = int(seconds)
+    for large, small in ("dh", "hm", "ms"):
+        count, rest = divmod(whole, SECONDS_IN[large])
+        if count:
+            return f"{count}{large} {rest // SECONDS_IN[small]}{small}".removesuffix(f" 0{small}")
+    return f"{whole}s"

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.cli.options import search_text
+from gateway.cli.options import moment, search_text
 from gateway.cli.settings import listener_url
-from gateway.cli.text import one_line, printable
-from gateway.cli.times import moment, span
+from gateway.cli.text import one_line, printable, span
 
 
 @given(st.text(st.characters(max_codepoint=0x2100)))

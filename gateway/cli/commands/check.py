@@ -11,15 +11,15 @@ from msgspec import Struct, structs
 from gateway.admin.status import without_secrets
 from gateway.cli import output
 from gateway.cli.errors import BadConfig
-from gateway.cli.indexes import show_index
-from gateway.cli.options import config_option, json_option
-from gateway.cli.receiver_summary import ReceiverSummary, summarize_receiver
-from gateway.cli.running import asynchronous
+from gateway.cli.options import asynchronous, config_option, json_option
+from gateway.cli.output import show_index
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import counted, size
+from gateway.clients.failures import NoAnswer
 from gateway.config.document import ConfigError
 from gateway.config.loading import refuse_kafka_buffer
 from gateway.config.root import Config
+from gateway.config.sections.kafka import KafkaReceiver
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import order_warning
 from gateway.service.certificates import check_certificates
@@ -42,6 +42,18 @@ class _TargetSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     settings: dict[str, Any]
     """The other keys that are set, with secrets masked."""
     probe: Finding | None = None
+
+
+class _ReceiverSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    type: str
+    url: str
+    auth: str | None
+    group: str
+    start: str
+    job_namespaces: tuple[str, ...]
+    probe: Finding | None = None
+    partitions: int = 0
+    """As the probe found them."""
 
 
 @click.command()
@@ -72,7 +84,9 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     warnings = list(loaded.warnings)
     rewrites = stored_rewrites(config)
     pipelines = pipelines_of(config, config.targets, rewrites=rewrites)
-    targets = {name: _summarize(config, name, pipeline) for name, pipeline in pipelines.items()}
+    targets = {
+        name: _summarize_target(config, name, pipeline) for name, pipeline in pipelines.items()
+    }
     indexes: list[IndexSummary] = []
     if probing:
         with output.progress("Probing"):
@@ -82,7 +96,7 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
             indexes = [await each.probe() for each in rewrites.discoveries]
         for name, finding in zip(pipelines, findings, strict=True):
             targets[name] = structs.replace(targets[name], probe=finding)
-    summaries = (summarize_receiver(*each, probing) for each in config.receivers.items())
+    summaries = (_summarize_receiver(*each, probing) for each in config.receivers.items())
     receivers = dict(zip(config.receivers, await asyncio.gather(*summaries), strict=True))
     for name, receiver in receivers.items():
         if warning := order_warning(receiver.partitions):
@@ -111,7 +125,7 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _summarize(config: Config, name: str, pipeline: Pipeline) -> _TargetSummary:
+def _summarize_target(config: Config, name: str, pipeline: Pipeline) -> _TargetSummary:
     target, rewrite = config.targets[name], config.rewrite_for(name)
     return _TargetSummary(
         type=target.type,
@@ -122,6 +136,33 @@ def _summarize(config: Config, name: str, pipeline: Pipeline) -> _TargetSummary:
         names=target.names_in_words(rewrite),
         settings=target.model_dump(mode="json", exclude_unset=True, exclude=_SHOWN_APART),
     )
+
+
+async def _summarize_receiver(
+    name: str, receiver: KafkaReceiver, probing: bool
+) -> _ReceiverSummary:
+    finding, partitions = await _probe_receiver(name, receiver) if probing else (None, 0)
+    return _ReceiverSummary(
+        type=receiver.type,
+        url=receiver.url,
+        auth=receiver.sasl.mechanism if receiver.sasl else None,
+        group=receiver.group_for(name),
+        start=receiver.start,
+        job_namespaces=receiver.job_namespaces,
+        probe=finding,
+        partitions=partitions,
+    )
+
+
+async def _probe_receiver(name: str, receiver: KafkaReceiver) -> tuple[Finding, int]:
+    from gateway.ingest.kafka.reader import probe as count_partitions
+
+    try:
+        partitions = await count_partitions(name, receiver)
+    except NoAnswer as failure:
+        return Finding.failed(failure.stage, failure.detail), 0
+    found = f"the topic may be read in this group; partitions: {partitions}"
+    return Finding.passed(found), partitions
 
 
 def _show_gateway(config: Config) -> None:
@@ -152,7 +193,7 @@ def _show_target(name: str, target: _TargetSummary) -> None:
     _show_facts(facts, target.probe)
 
 
-def _show_receiver(name: str, receiver: ReceiverSummary) -> None:
+def _show_receiver(name: str, receiver: _ReceiverSummary) -> None:
     output.say((name, "bold"), f"({receiver.type} receiver)", receiver.url)
     facts: dict[str, output.Cell] = {
         "group": receiver.group,

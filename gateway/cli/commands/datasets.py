@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from gateway.cli import output
 from gateway.cli.errors import Failure
 from gateway.cli.gateways import Gateways, Replica, on_gateways
-from gateway.cli.indexes import warn_of_guesses
 from gateway.cli.options import json_option, search_text
-from gateway.cli.text import counted, first_of, printable
-from gateway.cli.times import stamp
+from gateway.cli.output import warn_of_guesses
+from gateway.cli.text import counted, first_of, printable, stamp
 from gateway.datasets.model import (
     ConflictKind,
     DatasetPage,

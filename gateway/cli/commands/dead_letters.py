@@ -8,12 +8,18 @@ import click
 
 from gateway.buffer.admin import DeadLetter, DeadLetterQuery, Replayed
 from gateway.cli import output
+from gateway.cli.commands.replay import replay_options, run_replay
 from gateway.cli.errors import Failure
 from gateway.cli.gateways import Gateways, Replica, on_gateways
-from gateway.cli.options import combined, json_option, period_options, search_text, yes_option
-from gateway.cli.replaying import replay_options, run_replay
-from gateway.cli.text import counted, one_line, shorten
-from gateway.cli.times import check_period, stamp
+from gateway.cli.options import (
+    check_period,
+    combined,
+    json_option,
+    period_options,
+    search_text,
+    yes_option,
+)
+from gateway.cli.text import counted, one_line, shorten, stamp
 
 _PAGE = 2_000
 _ROWS_SHOWN = 50

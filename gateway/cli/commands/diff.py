@@ -10,8 +10,8 @@ from msgspec import structs
 
 from gateway.cli import output
 from gateway.cli.gateways import Gateways, Replica, on_gateways
-from gateway.cli.indexes import warn_of_guesses
 from gateway.cli.options import json_option
+from gateway.cli.output import warn_of_guesses
 from gateway.cli.settings import load_config
 from gateway.cli.text import counted
 from gateway.config.root import Config

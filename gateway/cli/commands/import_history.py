@@ -1,5 +1,6 @@
 """`import`."""
 
+import hashlib
 import sys
 import time
 from collections import Counter, deque
@@ -11,13 +12,13 @@ from typing import Any
 
 import aiohttp
 import click
+import msgspec
 
 from gateway.cli import options, output
 from gateway.cli.client import AdminClient
+from gateway.cli.documents import take_batch
 from gateway.cli.errors import Failure
-from gateway.cli.import_position import ImportPosition, PositionFile
-from gateway.cli.importing import TargetImport, force_option, importing, target_option
-from gateway.cli.ingest_client import IngestClient, client_tls
+from gateway.cli.ingest_client import IngestClient
 from gateway.cli.marquez_history import (
     EARLIEST,
     LATEST,
@@ -26,18 +27,21 @@ from gateway.cli.marquez_history import (
     MarquezHistory,
     marquez_base,
 )
-from gateway.cli.read_ahead import take_batch
-from gateway.cli.running import asynchronous
+from gateway.cli.options import asynchronous, check_period, moment
+from gateway.cli.requests import client_tls
 from gateway.cli.sending import (
     Destination,
+    TargetImport,
     destination_options,
     exit_on_faults,
+    force_option,
+    importing,
     new_counts,
     post_batch,
     summarize_counts,
+    target_option,
 )
-from gateway.cli.text import counted
-from gateway.cli.times import check_period, moment, stamp
+from gateway.cli.text import counted, stamp
 
 _NOTE_SECONDS = 10
 
@@ -114,9 +118,7 @@ async def import_history(
     """
     destination, source, counts = Destination(**where), marquez_base(source), new_counts()
     period = _period(since, until)
-    tls = marquez_ca_file is None or client_tls(
-        ca_file=marquez_ca_file, pinned=None, cert_file=None, key_file=None
-    )
+    tls = marquez_ca_file is None or client_tls(marquez_ca_file)
     async with aiohttp.ClientSession() as session:
         client, admin = destination.ingest(session, targets), destination.admin(session)
         await _refuse_circle(admin, source, targets)
@@ -139,6 +141,54 @@ async def import_history(
             summarize_counts(counts, as_json)
     file.remove()
     exit_on_faults(counts)
+
+
+class ImportPosition(msgspec.Struct, kw_only=True):
+    """Where an unfinished import has got to, so that the same command can go on from there."""
+
+    command: list[str]
+    """The source, the gateway, the targets and the period as it was typed."""
+    since: datetime
+    """All older events have been sent."""
+    before: datetime
+    no_live_until: dict[str, float] = {}
+    """By target, a time up to which it had got no live event."""
+
+
+class PositionFile:
+    def __init__(self, path: Path | None, command: list[str]) -> None:
+        name = hashlib.sha256(msgspec.json.encode(command)).hexdigest()[:16]
+        self.path = path or Path(click.get_app_dir("lineage-gateway"), f"import-{name}.json")
+        self._command = command
+        self._has_failed = False
+
+    def load(self) -> ImportPosition | None:
+        advice = "give another --state, or --restart to replace it"
+        try:
+            position = msgspec.json.decode(self.path.read_bytes(), type=ImportPosition)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError as error:
+            raise Failure(f"{self.path} is not the state of an import; {advice}") from error
+        if position.command != self._command:
+            raise Failure(f"{self.path} is the state of an import with other options; {advice}")
+        return position
+
+    def save(self, position: ImportPosition) -> None:
+        """A read-only home, as in a container, must not stop the import."""
+        draft = self.path.with_name(f"{self.path.name}.new")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(msgspec.json.encode(position))
+            draft.replace(self.path)
+        except OSError as error:
+            if not self._has_failed:
+                output.note(f"An interrupted import would begin anew; give --state FILE ({error}).")
+            self._has_failed = True
+
+    def remove(self) -> None:
+        if self.path.exists():
+            self.path.unlink()
 
 
 class _Copier:

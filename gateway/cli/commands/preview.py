@@ -12,7 +12,7 @@ import msgspec
 from gateway.admin.rendering import Rendering, render
 from gateway.cli import options, output
 from gateway.cli.documents import InputEvent, Unreadable, read_documents
-from gateway.cli.indexes import warn_of_guesses
+from gateway.cli.output import warn_of_guesses
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import tally
 from gateway.config.root import Config

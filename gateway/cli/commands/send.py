@@ -13,18 +13,20 @@ import click
 import msgspec
 
 from gateway.cli import options, output
-from gateway.cli.documents import InputEvent, read_documents
-from gateway.cli.importing import TargetImport, force_option, importing, target_option
+from gateway.cli.documents import Document, InputEvent, ReadAhead, read_documents
 from gateway.cli.ingest_client import IngestClient
-from gateway.cli.read_ahead import Document, ReadAhead
-from gateway.cli.running import asynchronous
+from gateway.cli.options import asynchronous
 from gateway.cli.sending import (
     Destination,
+    TargetImport,
     destination_options,
     exit_on_faults,
+    force_option,
+    importing,
     new_counts,
     post_batch,
     summarize_counts,
+    target_option,
 )
 
 

@@ -1,6 +1,6 @@
 """`status`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 from msgspec import structs
@@ -9,11 +9,10 @@ from gateway.admin.status import RefusedRequest, ReportedState, Status, TargetSt
 from gateway.buffer.admin import BufferUsage
 from gateway.cli import output
 from gateway.cli.gateways import Gateways, Replica, on_gateways
-from gateway.cli.indexes import show_index
 from gateway.cli.options import json_option
-from gateway.cli.receivers import show_receivers
-from gateway.cli.text import counted, first_of, shorten, size
-from gateway.cli.times import span, stamp
+from gateway.cli.output import show_index
+from gateway.cli.text import counted, first_of, shorten, size, span, stamp
+from gateway.ingest.kafka.status import ReceiverState, ReceiverStatus
 
 # From the least to the most in need of attention.
 _STYLES: dict[ReportedState, str] = {
@@ -23,6 +22,13 @@ _STYLES: dict[ReportedState, str] = {
     "waiting": "yellow",
     "retrying": "red",
     "stopped": "red",
+}
+
+_RECEIVER_STYLES: dict[ReceiverState, str] = {
+    "ok": "green",
+    "connecting": "yellow",
+    "blocked": "red",
+    "retrying": "red",
 }
 _SUMMED = ("pending", "pending_bytes", "delivered", "dead_letters", "dead_letter_bytes", "dropped")
 _REFUSALS_SHOWN = 10
@@ -89,7 +95,7 @@ def _show(report: Status) -> None:
             f"{counted(waiting, 'event')} kept for the first target that is added",
         )
     if report.receivers:
-        show_receivers(report.receivers)
+        _show_receivers(report.receivers)
     output.say(("Buffer:", "bold"), _describe_space(report.buffer))
     if report.buffer.problem:
         output.say(("Buffer problem:", "bold red"), report.buffer.problem)
@@ -109,6 +115,28 @@ def _show(report: Status) -> None:
     if report.refusals:
         output.say()
         _show_refusals(report.refusals)
+
+
+def _show_receivers(receivers: Mapping[str, ReceiverStatus]) -> None:
+    numbers = ("Lag", "Refused")
+    rows = [
+        (
+            name,
+            each.url,
+            (each.state, _RECEIVER_STYLES[each.state]),
+            "unknown" if each.lag is None else f"{each.lag:,}",
+            f"{each.refused:,}",
+            stamp(each.last_event_at) if each.last_event_at else "-",
+        )
+        for name, each in receivers.items()
+    ]
+    output.table(("Receiver", "Topic", "State", *numbers, "Last event"), rows, right=numbers)
+    output.say()
+    for name, each in receivers.items():
+        if each.problem:
+            output.say((f"{name}:", "bold"), shorten(each.problem, 300))
+        if each.lost:
+            output.say((f"{name}:", "bold"), f"Kafka deleted {counted(each.lost, 'record')} unread")
 
 
 def _show_refusals(refusals: Sequence[RefusedRequest]) -> None:

@@ -11,9 +11,14 @@ from gateway.buffer.admin import Delivery, DeliveryState, EventQuery, StoredEven
 from gateway.cli import output
 from gateway.cli.errors import Failure
 from gateway.cli.gateways import Gateways, Replica, on_gateways
-from gateway.cli.options import job_namespace_option, json_option, period_options, search_text
-from gateway.cli.text import shorten
-from gateway.cli.times import check_period, stamp
+from gateway.cli.options import (
+    check_period,
+    job_namespace_option,
+    json_option,
+    period_options,
+    search_text,
+)
+from gateway.cli.text import shorten, stamp
 from gateway.datasets.model import EventSelector
 from gateway.events.model import ordering_key
 
