@@ -72,7 +72,7 @@ def test_transform_does_no_io():
 def test_only_the_registry_knows_a_type_of_target(folder):
     everything = [each for part in MAY_IMPORT for each in imports_of(part)]
     users = {file for file, name in everything if is_within(name, [f"targets.{folder}"])}
-    assert {file.parent.name for file in users} == {folder}
+    assert {file.parent.name for file in users} <= {folder}
 
 
 def test_no_class_name_means_two_things():

@@ -7,7 +7,7 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter
 
 from gateway.service.routing import Plan
-from gateway.targets.deletions import DeletingSender
+from gateway.targets.base import DeletingSender
 
 log = structlog.get_logger()
 

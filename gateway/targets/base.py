@@ -1,12 +1,14 @@
-"""What the rest of the gateway knows of a type of target."""
+"""What a type of target consists of, and the defaults that catalogs share."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Generic, Protocol, Self, TypeVar
+from pathlib import Path
+from typing import Any, Generic, Literal, Protocol, Self, TypeVar, runtime_checkable
 
 from msgspec import Struct
+from pydantic import model_validator
 
 from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.target import BaseTarget
@@ -106,3 +108,40 @@ class TargetType(Generic[_Config, _Adapter]):
     """Raises OSError or ValueError if a file that the target names cannot be used."""
     probe: Callable[[_Config, _Adapter], Awaitable[Finding]]
     """Finds how far a request gets, without writing lineage."""
+
+
+OnDeletion = Callable[[Path, int], None]
+"""Is given a deleted file and the number of events that it held. It runs in the sender's thread."""
+
+
+@runtime_checkable
+class DeletingSender(Protocol):
+    """A sender that deletes delivered events, and makes that known."""
+
+    on_deletion: OnDeletion
+
+
+class CatalogTarget(BaseTarget):
+    """The defaults of a target that draws a graph, as against one that passes events on."""
+
+    drop_after_terminal: bool = True
+    """Keep a run that has ended as it ended, until a START with a later time retries it."""
+
+
+class KeepsOriginalNames(CatalogTarget):
+    """For a catalog that matches producers' names to its own assets, and knows no others."""
+
+    identifiers: Literal["gravitino", "original"] | None = None
+    """Which dataset names the target gets. Unset: original, unless it has its own rewrite."""
+
+    @classmethod
+    def asks_for_rewrite(cls, given: dict[str, Any]) -> bool:
+        return given.get("rewrite") is not None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _original_unless_asked(cls, given: Any) -> Any:
+        is_unset = isinstance(given, dict) and given.get("identifiers") is None
+        if is_unset and not cls.asks_for_rewrite(given):
+            return {**given, "identifiers": "original"}
+        return given

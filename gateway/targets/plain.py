@@ -7,7 +7,7 @@ from gateway.config.sections.target import BaseTarget
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.model import Dataset, Event, datasets
 from gateway.events.sent_name import SentName
-from gateway.targets.conform.spec import with_tags
+from gateway.targets.conform.mending import with_tags
 
 
 class PlainAdapter:

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.targets.conform.java import as_time, as_uri, is_uri
 from gateway.targets.conform.names import shortened, utf8_length
+from gateway.targets.conform.shapes import as_time, as_uri, is_uri
 from tests.standins import jackson
 from tests.standins.datahub import DataHub
 from tests.standins.gravitino import Gravitino

@@ -9,9 +9,7 @@ import threading
 import pytest
 
 from gateway.targets.base import Verdict
-from gateway.targets.file import lines
-from gateway.targets.file.config import FileTarget
-from gateway.targets.file.sender import FileSender
+from gateway.targets.file import FileSender, FileTarget, lines
 from tests.support.waiting import until
 
 

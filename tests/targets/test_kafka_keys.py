@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.targets.kafka.keys import key_of
+from gateway.targets.kafka.sender import key_of
 from tests.support.events import run_event
 
 DAG, TASK = ({"namespace": "airflow", "name": name} for name in ("cider", "cider.press"))

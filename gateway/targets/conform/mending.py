@@ -1,4 +1,8 @@
-"""Mends, or else discards, the parts of an event for which a backend would refuse all of it."""
+"""Makes an event one that a backend takes.
+
+Adapters write a few parts of the spec themselves. Whatever would make the backend refuse the whole
+event is mended, or else discarded.
+"""
 
 import sys
 from collections import Counter
@@ -7,17 +11,75 @@ from typing import Any
 
 from msgspec import ValidationError, convert
 
-from gateway.events.facets import DATASET_FACET_GROUPS, map_datasets, text, with_key
+from gateway.events.facets import (
+    DATASET_FACET_GROUPS,
+    Facet,
+    facet,
+    map_datasets,
+    text,
+    with_facet,
+    with_key,
+    without_key,
+)
 from gateway.events.memo import Memo
-from gateway.events.model import Dataset, Event
-from gateway.targets.conform.java import as_time, as_uri, is_uri
+from gateway.events.model import Dataset, Event, kind_of
+from gateway.events.verdicts import Skip
 from gateway.targets.conform.names import shortened
-from gateway.targets.conform.shapes import OBJECT, Shape, record
-from gateway.targets.conform.spec import FACET_SCHEMA
-from gateway.targets.reasons import Edit
+from gateway.targets.conform.shapes import OBJECT, Shape, as_time, as_uri, is_uri, record
+from gateway.targets.reasons import Edit, SkipReason
+
+EVENT_SCHEMA = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
+FACET_SCHEMA = EVENT_SCHEMA + "BaseFacet"
+EVENT_NAMES = {"run": "RunEvent", "job": "JobEvent", "dataset": "DatasetEvent"}
+
+_TAGS_SCHEMA = "https://openlineage.io/spec/facets/1-0-0/TagsJobFacet.json#/$defs/TagsJobFacet"
 
 _uris: Memo[str, str] = Memo(as_uri)
 _is_uri: Memo[str, bool] = Memo(is_uri)
+
+
+def count(edits: Counter[str], edit: Edit, times: int) -> None:
+    """Count an edit, but leave no entry for one that was not made."""
+    if times:
+        edits[edit] += times
+
+
+def require_run(event: Event, backend: str) -> None:
+    if (kind := kind_of(event)) != "run":
+        raise Skip(SkipReason.UNSUPPORTED_KIND, f"{backend} takes no {EVENT_NAMES[kind]}")
+
+
+def facet_or_empty(owner: dict[str, Any], name: str, producer: str, schema: str) -> Facet:
+    """Return a facet of a run, a job or a dataset, or else one with only the keys that all have."""
+    found = facet(owner, name)
+    return {"_producer": producer, "_schemaURL": schema} if found is None else found
+
+
+def with_tags(event: Event, tags: Mapping[str, str], edits: Counter[str]) -> Event:
+    """Put entries in the job's `tags` facet, in place of any with the same keys."""
+    if not tags or kind_of(event) == "dataset":
+        return event
+    old = facet_or_empty(event["job"], "tags", text(event, "producer"), _TAGS_SCHEMA)
+    present = old["tags"] if type(old.get("tags")) is list else []
+    entries = [tag for tag in present if text(tag, "key") not in tags] + [
+        {"key": key, "value": value, "source": "LINEAGE_GATEWAY"} for key, value in tags.items()
+    ]
+    edits[Edit.TAGS_ADDED] += 1
+    new = {**without_key(old, "_deleted"), "tags": entries}
+    return {**event, "job": with_facet(event["job"], "tags", new)}
+
+
+def as_run_event(event: Event, backend: str, edits: Counter[str]) -> Event:
+    """For a backend that takes only run events, and parses them strictly.
+
+    Return the event with a schemaURL, and with URIs and a time that parse. Raises `Skip`.
+    """
+    require_run(event, backend)
+    event = mend_top_level(event, edits)
+    if event.get("schemaURL"):
+        return event
+    edits[Edit.SCHEMA_URL_SET] += 1
+    return {**event, "schemaURL": EVENT_SCHEMA + "RunEvent"}
 
 
 def mend_top_level(event: Event, edits: Counter[str]) -> Event:
@@ -70,11 +132,11 @@ class FacetRules:
         """A quick test, which may err toward mending. Nearly every event ends here."""
         longest_name = self._longest_name
         try:
-            for name, facet in facets.items():
+            for name, value in facets.items():
                 if (
-                    not _is_uri[facet["_producer"]]
-                    or not _is_uri[facet["_schemaURL"]]
-                    or "_deleted" in facet
+                    not _is_uri[value["_producer"]]
+                    or not _is_uri[value["_schemaURL"]]
+                    or "_deleted" in value
                     or len(name) > longest_name
                 ):
                     return False
@@ -90,16 +152,16 @@ class FacetRules:
         producer = _uris[text(event, "producer")]
         shapes = self._shapes.get(group, {})
         facets = given.copy()
-        for name, facet in given.items():
+        for name, value in given.items():
             shape, is_long = shapes.get(name), len(name) > self._longest_name
-            if not (shape or self._parses_all or is_long) or self._are_valid({name: facet}, group):
+            if not (shape or self._parses_all or is_long) or self._are_valid({name: value}, group):
                 continue
-            mended = self._mend(facet, shape, producer)
+            mended = self._mend(value, shape, producer)
             if mended is None:
                 del facets[name]
                 edits[Edit.FACET_DISCARDED] += 1
                 continue
-            if mended != facet:
+            if mended != value:
                 facets[name] = mended
                 edits[Edit.FACET_MENDED] += 1
             if is_long:
@@ -107,8 +169,8 @@ class FacetRules:
                 edits[Edit.FACET_MENDED] += 1
         return given if facets == given else facets
 
-    def _mend(self, facet: Any, shape: Shape | None, producer: str) -> Any:
-        mended = (shape or OBJECT).mend(facet)
+    def _mend(self, value: Any, shape: Shape | None, producer: str) -> Any:
+        mended = (shape or OBJECT).mend(value)
         if type(mended) is not dict:
             return mended
         for key, default in (("_producer", producer), ("_schemaURL", FACET_SCHEMA)):

@@ -1,15 +1,34 @@
-"""Aspects that describe one entity, made from facets that have been mended."""
+"""The aspects that describe a dataset, a job or a run, made from facets that have been mended.
+
+Tags and owners are always patches, since people add their own to the same aspects in DataHub.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
-from gateway.events.facets import facet, text
+from gateway.events.facets import facet, facets_of, text
+from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.memo import Memo
-from gateway.events.model import Dataset, Event
+from gateway.events.model import Dataset, Event, datasets
 from gateway.targets.conform.shapes import as_text
-from gateway.targets.datahub.tags_and_owners import tags_by_column
-from gateway.targets.datahub.urns import platform_urn
+from gateway.targets.datahub import lifecycle
+from gateway.targets.datahub.config import DataHubTarget
+from gateway.targets.datahub.connectors import column_case
+from gateway.targets.datahub.lineage import Graph
+from gateway.targets.datahub.proposals import (
+    Proposal,
+    SizeLimit,
+    add,
+    count_entries,
+    patch,
+    set_fields,
+    upsert,
+)
+from gateway.targets.datahub.urns import dataset_urn, legal_part, platform_urn
+from gateway.targets.reasons import Edit
 
 # By facet, the keys that become custom properties, under the names that the endpoint gives them.
 _PROPERTIES = {
@@ -38,6 +57,22 @@ _TYPE_FAMILIES = {
 # Each nested field repeats its parents' names, which must not multiply the event's size.
 _LONGEST_PREFIX = 1024
 _RESULTS = {"COMPLETE": "SUCCESS", "FAIL": "FAILURE", "ABORT": "FAILURE"}
+
+# The keys that DataHub's SDK patches by. With fewer, entries that differ in the rest would merge.
+_SOURCE = "attribution\u241fsource"
+_KEYS = {
+    "globalTags": {"tags": [_SOURCE, "tag"]},
+    "ownership": {"owners": ["owner", "type", "typeUrn", _SOURCE]},
+}
+_OWNER_KINDS = {
+    "urn:li:corpuser:": "corpuser",
+    "urn:li:corpGroup:": "corpGroup",
+    "user:": "corpuser",
+    "team:": "corpGroup",
+    "group:": "corpGroup",
+}
+_OWNER_TYPES = ("BUSINESS_OWNER", "DATA_STEWARD")
+_LONGEST_NAME = 400
 
 
 def audit_stamp(millis: int) -> dict[str, Any]:
@@ -125,3 +160,104 @@ def _leaves(properties: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield from _leaves(value)
         else:
             yield key, value
+
+
+def tags_and_owners(
+    urn: str, holder: dict[str, Any], limit: SizeLimit, edits: Counter[str]
+) -> Iterator[Proposal]:
+    """`holder` is a job or a dataset, with facets that have been mended."""
+    if tags := facet(holder, "tags"):
+        names = (_tag_name(each) for each in tags["tags"] if not each.get("field"))
+        yield from add_tags(urn, names, limit, edits)
+    if ownership := facet(holder, "ownership"):
+        owners = filter(None, map(_owner, ownership["owners"]))
+        operations = (add(("owners", it["owner"], it["type"], "", ""), it) for it in owners)
+        yield from _patch(urn, "ownership", limit.array(operations), edits)
+
+
+def add_tags(
+    urn: str, names: Iterable[str], limit: SizeLimit, edits: Counter[str]
+) -> Iterator[Proposal]:
+    operations = (add(("tags", "", tag["tag"]), tag) for tag in map(_tag, names))
+    return _patch(urn, "globalTags", limit.array(operations), edits)
+
+
+def tags_by_column(dataset: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
+    names: dict[str, dict[str, None]] = {}
+    for each in (facet(dataset, "tags") or {}).get("tags", ()):
+        if column := each.get("field"):
+            names.setdefault(column, {})[_tag_name(each)] = None
+    return {column: [*map(_tag, each)] for column, each in names.items()}
+
+
+def _patch(
+    urn: str, aspect: str, operations: list[Any] | None, edits: Counter[str]
+) -> Iterator[Proposal]:
+    if operations is None:
+        edits[Edit.FACET_DISCARDED] += 1
+    elif operations:
+        yield patch(urn, aspect, operations, _KEYS[aspect])
+
+
+def _tag_name(tag: dict[str, str]) -> str:
+    key, value = tag["key"], tag.get("value")
+    # For a plain label, Airflow repeats the key and dbt says true.
+    return f"{key}:{value}" if value and value not in (key, "true") else key
+
+
+def _tag(name: str) -> dict[str, str]:
+    return {"tag": f"urn:li:tag:{legal_part(name.removeprefix('urn:li:tag:'), _LONGEST_NAME)}"}
+
+
+def _owner(owner: dict[str, str]) -> dict[str, str] | None:
+    name = owner["name"].strip()
+    prefix = next((each for each in _OWNER_KINDS if name.startswith(each)), "")
+    name = name.removeprefix(prefix).strip()
+    if not name.strip("*"):
+        return None  # Airflow masks an owner whose name is also a password
+    role = (owner.get("type") or "").upper().replace(" ", "_")
+    return {
+        "owner": f"urn:li:{_OWNER_KINDS.get(prefix, 'corpuser')}:{legal_part(name, _LONGEST_NAME)}",
+        "type": role if role in _OWNER_TYPES else "TECHNICAL_OWNER",
+    }
+
+
+def materialize(
+    event: Event, graph: Graph, target: DataHubTarget, limit: SizeLimit, edits: Counter[str]
+) -> Iterator[Proposal]:
+    """Yield the datasets' own aspects. Datasets carry their URN's platform and name."""
+    existence, env = lifecycle.existence(event), target.dataset_env
+    described = _described(event)
+    for identifier in dict.fromkeys(chain(described, graph.all_datasets(), existence)):
+        platform, name = identifier
+        urn, exists = dataset_urn(platform, name, env), existence.get(identifier)
+        key = {"platform": platform_urn(platform), "name": name, "origin": env}
+        yield upsert(urn, "datasetKey", key)
+        yield lifecycle.status(urn, exists=exists)
+        if (dataset := described.get(identifier)) is None:
+            continue
+        if target.include_schema_metadata and (schema := facet(dataset, "schema")):
+            fold = column_case(*identifier) if target.dataset_urns == "connectors" else None
+            if fields := limit.array(schema_fields(dataset, fold)):
+                yield upsert(urn, "schemaMetadata", schema_metadata(platform, fields))
+                if len(fields) < count_entries(schema, "fields"):
+                    edits[Edit.FACET_MENDED] += 1
+            elif fields is None:
+                edits[Edit.SCHEMA_REMOVED] += 1
+        if description := documentation(dataset):
+            yield set_fields(urn, "datasetProperties", description)
+        yield from tags_and_owners(urn, dataset, limit, edits)
+
+
+def _described(event: Event) -> dict[Identifier, Dataset]:
+    """Outputs come last, so a dataset that is read and written gets the facets it ends with."""
+    found: dict[Identifier, Dataset] = {}
+    dropped = {id(each) for each in lifecycle.written(event) if lifecycle.is_dropped(each)}
+    for dataset in datasets(event):
+        if id(dataset) in dropped:
+            continue
+        earlier = found.get(identifier := identifier_of(dataset))
+        found[identifier] = (
+            {"facets": {**facets_of(earlier), **facets_of(dataset)}} if earlier else dataset
+        )
+    return found

@@ -10,8 +10,8 @@ from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.shaping import compile_regex
 from gateway.events.job_types import describes_a_whole_stream
 from gateway.events.model import Event
-from gateway.targets.catalogs import KeepsOriginalNames
-from gateway.targets.http.config import HttpTarget
+from gateway.targets.base import KeepsOriginalNames
+from gateway.targets.http.adapter import HttpTarget
 
 _Env = Literal[
     "PROD", "DEV", "TEST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",

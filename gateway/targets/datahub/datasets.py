@@ -23,8 +23,8 @@ from gateway.events.facets import (
 from gateway.events.identifiers import Identifier, identifier_of, is_named
 from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets
-from gateway.targets.conform.java import is_uri
-from gateway.targets.conform.spec import count
+from gateway.targets.conform.mending import count
+from gateway.targets.conform.shapes import is_uri
 from gateway.targets.datahub import connectors
 from gateway.targets.datahub.columns import lineage_by_column
 from gateway.targets.datahub.config import DataHubTarget, Platform

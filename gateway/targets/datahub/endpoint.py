@@ -10,8 +10,7 @@ from gateway.events.jobs import rename_jobs
 from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event
 from gateway.events.sent_name import SentName
-from gateway.targets.conform.mending import mend_top_level
-from gateway.targets.conform.spec import count, require_run
+from gateway.targets.conform.mending import count, mend_top_level, require_run
 from gateway.targets.datahub.columns import (
     with_connectors_columns,
     with_escaped_columns,
@@ -22,8 +21,7 @@ from gateway.targets.datahub.datasets import DatasetNames
 from gateway.targets.datahub.facets import ENDPOINT_FACETS
 from gateway.targets.datahub.orchestrator import orchestrator_of, with_orchestrator
 from gateway.targets.datahub.urns import job_urn, legal_job
-from gateway.targets.http.adapter import HttpAdapter
-from gateway.targets.http.urls import endpoint_url
+from gateway.targets.http.adapter import HttpAdapter, endpoint_url
 from gateway.targets.reasons import Edit
 
 PATH = "/openapi/openlineage/api/v1/lineage"

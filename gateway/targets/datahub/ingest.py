@@ -13,26 +13,35 @@ from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets, kind_of
 from gateway.events.sent_name import SentName
 from gateway.events.verdicts import Skip, Unfit
-from gateway.targets.conform.java import as_time
-from gateway.targets.conform.mending import mend_top_level
-from gateway.targets.conform.spec import count
+from gateway.targets.conform.mending import count, mend_top_level
+from gateway.targets.conform.shapes import as_time
 from gateway.targets.datahub import lifecycle
-from gateway.targets.datahub.aspects import audit_stamp, documentation, info, run_status
+from gateway.targets.datahub.aspects import (
+    add_tags,
+    audit_stamp,
+    documentation,
+    info,
+    materialize,
+    run_status,
+    tags_and_owners,
+)
 from gateway.targets.datahub.columns import needs_escapes
 from gateway.targets.datahub.config import DEFAULT_ENV, DataHubTarget
 from gateway.targets.datahub.datasets import DatasetNames
-from gateway.targets.datahub.edges import Edges, Graph
 from gateway.targets.datahub.endpoint import PATH as ENDPOINT_PATH
 from gateway.targets.datahub.facets import INGEST_FACETS, dag_tags
-from gateway.targets.datahub.lineage import LineageWriter
-from gateway.targets.datahub.materializing import materialize
+from gateway.targets.datahub.lineage import Edges, Graph, LineageWriter
 from gateway.targets.datahub.orchestrator import orchestrator_of
-from gateway.targets.datahub.proposals import Proposal, batches, set_fields, upsert
-from gateway.targets.datahub.sizes import SizeLimit, without_overlong_lists
-from gateway.targets.datahub.tags_and_owners import add_tags, tags_and_owners
+from gateway.targets.datahub.proposals import (
+    Proposal,
+    SizeLimit,
+    batches,
+    set_fields,
+    upsert,
+    without_overlong_lists,
+)
 from gateway.targets.datahub.urns import flow_urn, job_urn, legal_job, platform_urn
-from gateway.targets.http.adapter import HttpAdapter
-from gateway.targets.http.urls import endpoint_url, without_path
+from gateway.targets.http.adapter import HttpAdapter, endpoint_url, without_path
 from gateway.targets.reasons import Edit, SkipReason
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from gateway.events.facets import facet, text, with_facet, with_key, without_key
 from gateway.events.memo import Memo
 from gateway.events.model import Event
-from gateway.targets.conform.spec import facet_or_empty
+from gateway.targets.conform.mending import facet_or_empty
 from gateway.targets.datahub.urns import legal_part
 from gateway.targets.reasons import Edit
 

@@ -17,10 +17,8 @@ from gateway.clients.tls import USE_HTTPS, complaint_about_tls
 from gateway.clients.transport import Reply
 from gateway.config.sections.clients import read_proxy
 from gateway.targets.base import Finding, Verdict
-from gateway.targets.http.adapter import HttpAdapter
-from gateway.targets.http.config import HttpTarget
-from gateway.targets.http.sender import MAX_ANSWER_BYTES, describe, open_client
-from gateway.targets.http.web_pages import is_web_page
+from gateway.targets.http.adapter import HttpAdapter, HttpTarget
+from gateway.targets.http.sender import MAX_ANSWER_BYTES, describe, is_web_page, open_client
 
 _NOT_AN_EVENT = b"lineage-gateway check --probe"
 _MAX_SECONDS = 10.0

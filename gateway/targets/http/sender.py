@@ -1,5 +1,6 @@
 """Carries an adapter's documents to the target, and says what came of each attempt."""
 
+import re
 from collections.abc import Mapping
 
 from yarl import URL
@@ -12,14 +13,21 @@ from gateway.clients.tls import complaint_about_tls
 from gateway.clients.transport import Reply
 from gateway.events.model import REPLAY_HEADER
 from gateway.targets.base import Answer, Verdict
-from gateway.targets.http.adapter import HttpAdapter
-from gateway.targets.http.config import HttpTarget
-from gateway.targets.http.web_pages import is_web_page
+from gateway.targets.http.adapter import HttpAdapter, HttpTarget
 
 MAX_ANSWER_BYTES = 16 * 1024
 # The page itself is not quoted: a sign-in form holds tokens that are not ours to know.
 _WEB_PAGE = (
     "a web page answers in place of the API, such as a proxy's sign-in page; check url and auth"
+)
+
+_PAGE_TYPES = ("text/html", "application/xhtml+xml")
+# White space, and the bytes of a byte order mark in UTF-8 or UTF-16.
+_PADDING = b" \t\r\n\f\xef\xbb\xbf\xfe\xff"
+_HTML_TAG = re.compile(
+    rb"<(?:!doctype\s+html|html|head|body|title|meta|link|script|style|form|input|iframe"
+    rb"|div|span|center|table|h[1-6]|br|a|p)[\s/>]",
+    re.IGNORECASE,
 )
 
 
@@ -84,3 +92,18 @@ class HttpSender:
             return Answer(Verdict.UNAVAILABLE, reply.status, complaint)
         detail = describe(reply, self._client)
         return Answer(verdict, reply.status, detail, retry_after(reply.headers))
+
+
+def is_web_page(reply: Reply) -> bool:
+    """Tell a web page, such as a proxy's sign-in form, from an API's acknowledgement.
+
+    The label alone proves nothing: frameworks put text/html on "OK" and on an empty body.
+    """
+    # Without its zero bytes, markup in UTF-16 reads as ASCII.
+    body = reply.body.replace(b"\0", b"").lstrip(_PADDING)
+    if not body or body.startswith((b"{", b"[", b'"')):
+        return False
+    is_labelled = reply.headers.get("Content-Type", "").lower().startswith(_PAGE_TYPES)
+    if is_labelled and body.startswith(b"<!--"):
+        return True  # the first tag may lie beyond the part that was read
+    return (is_labelled or body.startswith(b"<")) and _HTML_TAG.search(body) is not None

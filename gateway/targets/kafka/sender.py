@@ -1,16 +1,16 @@
-"""The `kafka` target, where delivered means that every replica in sync has the record."""
+"""Writing to the topic, where delivered means that every replica in sync has the record."""
 
 import asyncio
 
 from aiokafka import errors
+from msgspec import Raw, Struct, ValidationError, json
 
 from gateway.clients.failures import NoAnswer
-from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers, partitions_of
+from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers, check_writing, partitions_of
 from gateway.clients.kafka.producer import BATCH_BYTES, IdempotentProducer, NoProducer
 from gateway.events.model import REPLAY_HEADER
-from gateway.targets.base import Answer, Verdict
-from gateway.targets.kafka.config import KafkaTarget
-from gateway.targets.kafka.keys import key_of
+from gateway.targets.base import Answer, Finding, Verdict
+from gateway.targets.kafka import KafkaTarget
 
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 # A broker hangs up on a request of more than 100 MiB, which would look like an outage.
@@ -18,6 +18,8 @@ _LARGEST_RECORD = 96 * 1024**2
 _STOP_SECONDS = 1
 _ALONE = 1
 """As the size of batches, it gives each record one of its own."""
+
+_ABSENT = Raw(b"null")
 
 
 class KafkaSender:
@@ -91,3 +93,77 @@ class KafkaSender:
             "raise its max.message.bytes or drop facets, and replay"
         )
         return Answer(Verdict.BAD_EVENT, detail=detail, reason="unfit")
+
+
+async def probe(target: KafkaTarget) -> Finding:
+    brokers = Brokers(target)
+    try:
+        partitions = await partitions_of(brokers, target.topic)
+        await check_writing(brokers, target.topic)
+    except NoAnswer as failure:
+        return Finding.failed(failure.stage, failure.detail)
+    return Finding.passed(f"the topic may be written; partitions: {len(partitions)}")
+
+
+class _Name(Struct):
+    namespace: str
+    name: str
+
+
+class _Root(Struct):
+    job: _Name
+
+
+class _Parent(Struct):
+    job: Raw = _ABSENT
+    root: Raw = _ABSENT
+
+
+class _Facets(Struct):
+    parent: Raw = _ABSENT
+
+
+class _Run(Struct):
+    facets: _Facets | None = None
+
+
+class _Job(_Name):
+    facets: _Facets | None = None
+
+
+class _Event(Struct):
+    run: _Run | None = None
+    job: _Job | None = None
+    dataset: Raw = _ABSENT
+
+
+def key_of(body: bytes) -> bytes:
+    """Return the key that OpenLineage's clients give, which keeps a pipeline in one partition.
+
+    Only the few fields that it is made of are decoded.
+    """
+    event = json.decode(body, type=_Event)
+    if event.job is None:
+        kind, name = "dataset", json.decode(event.dataset, type=_Name)
+    elif event.run is None:
+        kind, name = "job", event.job
+    else:
+        kind, name = "run", _top_job(event.run.facets) or _top_job(event.job.facets) or event.job
+    return f"{kind}:{name.namespace}/{name.name}".encode()
+
+
+def _top_job(facets: _Facets | None) -> _Name | None:
+    """Anything may stand in a facet; what names no job is passed over."""
+    try:
+        parent = json.decode(facets.parent if facets else _ABSENT, type=_Parent)
+    except ValidationError:
+        return None
+    for raw, kind in ((parent.root, _Root), (parent.job, _Name)):
+        try:
+            found = json.decode(raw, type=kind)
+        except ValidationError:
+            continue
+        job = found.job if isinstance(found, _Root) else found
+        if isinstance(job, _Name) and job.namespace and job.name:
+            return job
+    return None

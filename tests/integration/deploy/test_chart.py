@@ -9,7 +9,7 @@ import yaml
 from gateway import __version__
 from gateway.config.root import Config
 from gateway.config.sections.ingest import Server
-from gateway.targets.file.config import FileTarget
+from gateway.targets.file import FileTarget
 from tests.integration.deploy.chart import CHART, MODES, Release, run, template
 from tests.support.events import ROOT
 

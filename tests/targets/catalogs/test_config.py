@@ -114,5 +114,5 @@ def test_a_missing_extra_is_named(loaded, monkeypatch, settings, module):
 def test_no_cloud_library_is_imported_until_it_is_used():
     code = "import sys, gateway.targets.registry; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "gateway.targets.google.credentials" in modules
+    assert "gateway.targets.google" in modules
     assert not {"botocore", "google.auth", "requests"} & set(modules)

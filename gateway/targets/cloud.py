@@ -1,4 +1,7 @@
-"""Runs a cloud library's search for credentials, which blocks, away from the event loop."""
+"""What the types share whose credentials come from a cloud provider's library.
+
+The library's search for credentials blocks, so it runs away from the event loop.
+"""
 
 import asyncio
 import logging
@@ -7,9 +10,14 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import replace
+from hashlib import sha256
+from importlib.util import find_spec
 from threading import Thread
 from time import monotonic
+from typing import ClassVar, Self
+from uuid import UUID
 
+from pydantic import model_validator
 from yarl import URL
 
 from gateway.clients.failures import NoAnswer, Stage, Unreachable
@@ -17,14 +25,45 @@ from gateway.clients.renewal import Grant, RenewedCredentials
 from gateway.clients.replies import MASK, excerpt
 from gateway.clients.tls import client_context
 from gateway.clients.transport import Reply, Transport
+from gateway.config.sections.base import Misplaced
 from gateway.config.sections.clients import read_proxy
-from gateway.targets.cloud.config import CloudTarget
+from gateway.targets.base import KeepsOriginalNames
+from gateway.targets.http.adapter import HttpTarget
 
 # A library's error may quote keys and tokens that it read itself, and that we never saw.
 _LIKE_A_KEY = re.compile(r"[\w+/=-]{32,}", re.ASCII)
 _KINDS_IN_A_KEY = (str.isupper, str.islower, str.isdigit)
 _SAID_CHARACTERS = 500
 _MAX_ANSWER_BYTES = 256 * 1024
+
+
+class CloudTarget(KeepsOriginalNames, HttpTarget):
+    """Its library is in the extra that is named as the type."""
+
+    modules: ClassVar[tuple[str, ...]]
+    """What the extra installs."""
+    credentials_come_from: ClassVar[str]
+
+    @model_validator(mode="after")
+    def _can_authenticate(self) -> Self:
+        if not all(map(_is_installed, self.modules)):
+            raise Misplaced(
+                ("type",),
+                f"install the gateway with its `{self.type}` extra: pip install '.[{self.type}]'",
+            )
+        if self.auth or "authorization" in map(str.lower, self.headers):
+            raise Misplaced(
+                ("auth" if self.auth else "headers",),
+                f"must not set Authorization: credentials come from {self.credentials_come_from}",
+            )
+        return self
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # its parent is missing
+        return False
 
 
 class LibraryCredentials(RenewedCredentials):
@@ -109,3 +148,14 @@ class LibraryCredentials(RenewedCredentials):
 
 def _mask_key(word: re.Match[str]) -> str:
     return MASK if all(any(map(is_kind, word[0])) for is_kind in _KINDS_IN_A_KEY) else word[0]
+
+
+def request_id(body: bytes, replay: str | None) -> str:
+    """Return the id by which a service knows a request that it has already carried out.
+
+    It is the same for a retry, also after a crash or from another replica. A replay is meant to
+    take effect again, and so gets another.
+    """
+    digest = sha256(f"{replay or ''}\n".encode(errors="replace"))
+    digest.update(body)
+    return str(UUID(bytes=digest.digest()[:16], version=4))
