@@ -10,7 +10,7 @@ from msgspec import Struct
 from gateway.datasets.model import ConflictKind, NameConflict, Named, SeenDataset
 from gateway.events.paths import path_uri
 from gateway.transform.rewrite.decision import Rule
-from gateway.transform.rewrite.partitions import trim_partitions
+from gateway.transform.rewrite.paths import trim_partitions
 from gateway.transform.rewrite.servers import servers
 
 _MOST_NAMED = 20

@@ -27,13 +27,11 @@ from gateway.transform.rewrite.edits import DatasetEdit
 from gateway.transform.rewrite.learned import ClaimsInForce, LearnedLocations
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.transform.sent import SentNames, SentNaming
-from gateway.transform.shape.carrying import carry
+from gateway.transform.shape.carrying import carry, carry_parent, with_job_lineage
 from gateway.transform.shape.facets import FacetSelector, render_within
 from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.holding import Arrival, Holder
-from gateway.transform.shape.job_lineage import with_job_lineage
 from gateway.transform.shape.names import Names
-from gateway.transform.shape.parents import carry_parent
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
 from gateway.transform.shape.run_ends import as_its_run_stands, skip_if_late, with_implied_end
 from gateway.transform.shape.state import (

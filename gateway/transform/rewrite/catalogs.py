@@ -1,15 +1,93 @@
-"""The discovered catalogs, indexed by their servers and by the names that they list."""
+"""What the config and discovery know, indexed for look-up.
+
+That is the entries of `rewrite.sources`, the discovered catalogs by their servers and by the names
+that they list, and the tables and filesets behind paths.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from gateway.events.paths import normal_uri
+from msgspec import Struct
+
+from gateway.config.sections.rewrite import Rewrite, Source
+from gateway.events.globs import glob_matcher
+from gateway.events.memo import Memo
+from gateway.events.paths import normal_uri, scheme_of
+from gateway.transform.rewrite.decision import Rule, Suggestion
 from gateway.transform.rewrite.known import Known, KnownCatalog
+from gateway.transform.rewrite.paths import PrefixTree
 from gateway.transform.rewrite.servers import ServerName, servers
-from gateway.transform.rewrite.table_names import TableName
+from gateway.transform.rewrite.table_names import METASTORES, TableName
 
 _FORMATS = {"lakehouse-iceberg": "iceberg", "lakehouse-hudi": "hudi", "lakehouse-paimon": "paimon"}
 _OWN_SCHEMES = {"jdbc-doris": "doris", "jdbc-starrocks": "starrocks"}
+
+
+class _Entry:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        server = servers[source.namespace]
+        self.database = "" if server.database == "*" else server.database
+        self.as_written = glob_matcher([source.namespace])
+        self._addresses = glob_matcher(server.addresses)
+        self._databases = glob_matcher([server.database or "*"])
+        self._has_wildcard = any(each in source.namespace for each in "*?")
+
+    def covers(self, namespace: str, database: str) -> bool:
+        if self.as_written(namespace):
+            return True
+        # One host is one server under either name, but `mysql://*` does not mean MariaDB's too.
+        if self._has_wildcard and _is_mariadb(namespace) != _is_mariadb(self.source.namespace):
+            return False
+        return self._databases(database) and any(map(self._addresses, servers[namespace].addresses))
+
+
+class Sources:
+    """Finds the entry of `rewrite.sources` that a table or topic falls under."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._entries = [*map(_Entry, sources)]
+        self._covering: Memo[tuple[str, str], list[_Entry]] = Memo(lambda key: self._cover(*key))
+
+    def matching(
+        self, namespace: str, name: str, table: TableName, storage_layer: str
+    ) -> Iterator[tuple[Source, bool]]:
+        """Yield each entry in order, and whether it would take any database's tables alike."""
+        server = servers[namespace]
+        for entry in self._covering[namespace, table.database or server.database]:
+            source, layer = entry.source, entry.source.storage_layer
+            if layer is not None and layer.lower() != storage_layer:
+                continue
+            if prefix := source.name_prefix:
+                names = [".".join(filter(None, (table.database, table.schema, table.table)))]
+                # Beside a database in the namespace, a name starts with its schema.
+                if entry.database or not server.database or entry.as_written(namespace):
+                    names.append(name)
+                if source.case != "keep" or server.kind in METASTORES:
+                    prefix, names = prefix.lower(), [each.lower() for each in names]
+                if not any(each.startswith(prefix) for each in names):
+                    continue
+            yield source, not (prefix or entry.database)
+
+    def _cover(self, namespace: str, database: str) -> list[_Entry]:
+        found = [each for each in self._entries if each.covers(namespace, database)]
+        # An entry for the bare server must not take a namespace from one that spells it out.
+        return sorted(
+            found,
+            key=lambda each: (
+                bool(servers[namespace].database)
+                and not (each.database or each.source.name_prefix or each.as_written(namespace))
+            ),
+        )
+
+
+def suggest_source(namespace: str, table: TableName) -> Suggestion:
+    prefix = f"{table.database}." if table.database else ""
+    return Suggestion("source", servers[namespace].addresses[0], prefix)
+
+
+def _is_mariadb(namespace: str) -> bool:
+    return scheme_of(namespace.removeprefix("jdbc:")) == "mariadb"
 
 
 class _Spellings:
@@ -55,6 +133,8 @@ class ListedCatalog:
 
 
 class Catalogs:
+    """The discovered catalogs, by their servers and by the names that they list."""
+
     def __init__(self, known: Known) -> None:
         self._all_listed = known.catalogs_listed
         self._by_name = {each.name: ListedCatalog(each) for each in known.catalogs}
@@ -136,3 +216,30 @@ def _keys(server: ServerName) -> tuple[str, ...]:
     if server.kind == "awsathena":
         return tuple(f"athena {label}" for label in server.addresses[0].split(".")[1:2])
     return server.addresses
+
+
+class Stored(Struct, frozen=True, gc=False):
+    names: tuple[str, ...]
+    """More than one where Gravitino has several objects at one location."""
+    rule: Rule
+    is_fileset: bool
+
+
+def index_locations(rewrite: Rewrite, known: Known) -> PrefixTree[Stored]:
+    """At one path the config wins over a discovered table, and that over a discovered fileset."""
+    tree: PrefixTree[Stored] = PrefixTree()
+    for discovered, rule in (
+        (known.fileset_locations, Rule.DISCOVERED),
+        (known.table_locations, Rule.DISCOVERED_TABLE),
+    ):
+        by_uri: dict[str, set[str]] = defaultdict(set)
+        for name, locations in discovered.items():
+            for uri in filter(None, map(normal_uri, locations)):
+                by_uri[uri].add(name)
+        for uri, names in by_uri.items():
+            tree.put(uri, Stored(tuple(sorted(names)), rule, rule is Rule.DISCOVERED))
+    for each in rewrite.locations:
+        catalog, *schemas, last = (each.fileset or each.table or "").split(".")
+        name = f"{catalog}.{rewrite.schema_separator.join(schemas)}.{last}"
+        tree.put(each.prefix, Stored((name,), Rule.LOCATION, bool(each.fileset)))
+    return tree

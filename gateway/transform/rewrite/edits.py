@@ -1,12 +1,38 @@
-"""The labels under which changes to datasets' names are counted."""
+"""What changes with a dataset's name: its facets, and the counts of edits."""
 
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
 
 from gateway.events.datasets import Changes
+from gateway.events.facets import facet, facets_of, text, with_facet, without_facet
+from gateway.events.identifiers import (
+    Identifier,
+    identifier_of,
+    is_named,
+    previous_identifier,
+    without_previous_identifier,
+)
+from gateway.events.model import Dataset
+from gateway.events.paths import path_uri
+from gateway.transform.rewrite.decision import TOPIC_RULES, Decision, Rule
+from gateway.transform.rewrite.rules import in_a_metalake
+
+_PRODUCER = "urn:lineage-gateway"
+_LOCATION_SCHEMA = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/DatasetFacet"
+_TYPE_SCHEMA = (
+    "https://openlineage.io/spec/facets/1-0-0/DatasetTypeDatasetFacet.json"
+    "#/$defs/DatasetTypeDatasetFacet"
+)
+_PATHS_OF_TABLES = frozenset(
+    {Rule.TABLE_SYMLINK, Rule.CATALOG_IN_NAME, Rule.LOCATION, Rule.DISCOVERED_TABLE}
+    | {Rule.LEARNED, Rule.JDBC, Rule.OTHER}
+)
 
 
 class DatasetEdit(StrEnum):
+    """The labels under which changes to datasets' names are counted."""
+
     REWRITTEN = "dataset_rewritten"
     UNRESOLVED = "dataset_unresolved"
     RENAMED = "dataset_renamed"
@@ -23,3 +49,61 @@ def count_changes(changes: Changes, edit: DatasetEdit, edits: Counter[str]) -> N
         edits[edit] += changes.renamed + changes.removed or 1
     if changes.merged:
         edits[DatasetEdit.MERGED] += changes.merged
+
+
+def described(dataset: Dataset, decision: Decision) -> Dataset:
+    """Add the facets that go with a dataset's new name."""
+    if location := decision.fileset_location:
+        dataset = _with_own_facet(dataset, "fileset-location", _LOCATION_SCHEMA, location=location)
+        return _with_own_facet(dataset, "datasetType", _TYPE_SCHEMA, datasetType="Fileset")
+    if decision.rule in TOPIC_RULES:
+        return _with_own_facet(dataset, "datasetType", _TYPE_SCHEMA, datasetType="TOPIC")
+    if decision.rule is Rule.TABLE_SYMLINK or (
+        decision.resolved and decision.rule in _PATHS_OF_TABLES
+    ):
+        if text(facet(dataset, "datasetType"), "datasetType").upper() == "FILE":
+            dataset = without_facet(dataset, "datasetType")
+        if facet(dataset, "symlinks") or decision.rule is Rule.CATALOG_IN_NAME:
+            return _with_previous_table(dataset, decision)
+    return dataset
+
+
+def _with_previous_table(dataset: Dataset, decision: Decision) -> Dataset:
+    """For a renamed table, Spark reports a guess at the old path, which ends in the old name."""
+    change = facet(dataset, "lifecycleStateChange")
+    if not change or not is_named(change.get("previousIdentifier")):
+        return dataset
+    previous = change["previousIdentifier"]
+    old_table = previous["name"].rstrip("/").rpartition("/")[2]
+    is_path = not in_a_metalake(previous["namespace"]) and path_uri(*identifier_of(previous))
+    if not (is_path and old_table):
+        return dataset
+    namespace, name = decision.identifier
+    schema = name.rpartition(".")[0]
+    previous = {**previous, "namespace": namespace, "name": f"{schema}.{old_table}"}
+    return with_facet(dataset, "lifecycleStateChange", {**change, "previousIdentifier": previous})
+
+
+def _with_own_facet(dataset: Dataset, name: str, schema: str, **fields: str) -> Dataset:
+    return with_facet(dataset, name, {"_producer": _PRODUCER, "_schemaURL": schema, **fields})
+
+
+def as_part(dataset: Dataset, edits: Counter[str]) -> Dataset:
+    """A change of a partition or a file is not one of the dataset whose name it takes.
+
+    Told of a DROP, DataHub would delete the whole table, and Marquez would hide it.
+    """
+    if "lifecycleStateChange" not in facets_of(dataset):
+        return dataset
+    edits[DatasetEdit.PART_CHANGE_OMITTED] += 1
+    return without_facet(dataset, "lifecycleStateChange")
+
+
+def without_previous_part(
+    dataset: Dataset, is_part: Callable[[Identifier], bool], edits: Counter[str]
+) -> Dataset:
+    """Under the whole's name, a part that was moved away would say that the whole is gone."""
+    if not ((previous := previous_identifier(dataset)) and is_part(previous)):
+        return dataset
+    edits[DatasetEdit.PART_CHANGE_OMITTED] += 1
+    return without_previous_identifier(dataset)

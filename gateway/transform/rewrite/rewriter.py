@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
+import msgspec
+
 from gateway.config.sections.rewrite import Rewrite
 from gateway.events.codec import CACHED_BODIES
 from gateway.events.datasets import rename_datasets
@@ -16,17 +18,12 @@ from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets
 from gateway.targets.reasons import Edit
 from gateway.transform.rewrite.decision import Decision, Rule, Suggestion
-from gateway.transform.rewrite.described import described
-from gateway.transform.rewrite.edits import DatasetEdit
+from gateway.transform.rewrite.edits import DatasetEdit, as_part, described, without_previous_part
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
-from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce
-from gateway.transform.rewrite.learned_names import LearnedNames
-from gateway.transform.rewrite.parts import as_part, without_previous_part
-from gateway.transform.rewrite.references import References
+from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce, change_of
+from gateway.transform.rewrite.references import References, ShortNames, uris
 from gateway.transform.rewrite.rules import Rules
-from gateway.transform.rewrite.short_names import ShortNames
-from gateway.transform.rewrite.table_hints import NO_HINTS, TableHints, hints_of
-from gateway.transform.rewrite.table_names import is_engine
+from gateway.transform.rewrite.table_names import NO_HINTS, TableHints, hints_of, is_engine
 
 Omits = Callable[[Identifier], bool]
 """Is given the new identifier of an unresolved dataset, and tells whether to leave it out."""
@@ -192,3 +189,41 @@ def _namespace_of(job: dict[str, Any] | None) -> str | None:
 @lru_cache(maxsize=4)
 def _unpacked(packed: bytes) -> Rewriter:
     return Rewriter(*pickle.loads(zlib.decompress(packed)))
+
+
+class LearnedNames:
+    """Gives a bare path the name that its table got in the event that claimed it."""
+
+    def __init__(self, decide: Callable[[Dataset, object], Decision]) -> None:
+        """`decide` takes a dataset and its producer, and knows nothing of claims."""
+        self._decide = decide
+        self._claimed: Memo[bytes, Decision | None] = Memo(self._decide_claimed)
+
+    def improve(
+        self, decision: Decision, dataset: Dataset, claims: ClaimChoice, job_namespace: str | None
+    ) -> Decision:
+        """Entries in the config and discovered tables win, and so does a fileset within a table."""
+        in_fileset = decision.rule is Rule.DISCOVERED
+        if not (in_fileset or decision.rule is Rule.PATH) or hints_of(dataset).links:
+            return decision
+        uri = uris[identifier_of(dataset)]
+        found = claims.find(uri, change_of(dataset) == "DROP", job_namespace) if uri else None
+        if found is None:
+            return decision
+        path, evidence = found
+        if (claimed := self._claimed[evidence.dataset]) is None:
+            return decision
+        if in_fileset:
+            around = self._decide({"namespace": dataset["namespace"], "name": path}, None)
+            if around.identifier != decision.identifier or not claimed.resolved:
+                return decision
+        if uri == f"{path}/metadata":
+            return Decision(decision.identifier, Rule.BOOKKEEPING, False)
+        return msgspec.structs.replace(claimed, is_part=(uri or "").rstrip("/") != path)
+
+    def _decide_claimed(self, evidence: bytes) -> Decision | None:
+        """A name that was a guess there is one here too: the same, and as unresolved."""
+        decision = self._decide(*msgspec.json.decode(evidence))
+        if decision.rule in (Rule.PATH, Rule.BOOKKEEPING) or decision.fileset_location:
+            return None
+        return msgspec.structs.replace(decision, rule=Rule.LEARNED)

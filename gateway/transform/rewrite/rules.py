@@ -5,13 +5,12 @@ from msgspec import structs
 from gateway.config.sections.rewrite import Rewrite
 from gateway.events.identifiers import Identifier, is_object_name
 from gateway.events.paths import BARE_NAMESPACES, STORES, path_uri, split_root
-from gateway.transform.rewrite.bookkeeping import table_path
+from gateway.transform.rewrite.catalogs import Stored, index_locations
 from gateway.transform.rewrite.decision import Decision, Rule, Suggestion, resolved_if_object
 from gateway.transform.rewrite.known import Known
-from gateway.transform.rewrite.locations import Stored, index_locations
-from gateway.transform.rewrite.partitions import trim_partitions
+from gateway.transform.rewrite.paths import table_path, trim_partitions
 from gateway.transform.rewrite.servers import servers
-from gateway.transform.rewrite.table_hints import TableHints
+from gateway.transform.rewrite.table_names import TableHints
 from gateway.transform.rewrite.tables import Tables
 
 _SWITCHED_OFF = "only GVFS paths are named while rewrite.use_gravitino_identifier is false"

@@ -1,12 +1,24 @@
-"""Which part of a name is the database, the schema and the table, store by store."""
+"""Which part of a name is the database, the schema and the table, store by store.
+
+A name is split as SQL writes it: at its dots, but not at those inside quotes. A dataset's facets
+may give hints about the table behind it.
+"""
 
 import re
+from typing import Any
 
 from msgspec import Struct
 
-from gateway.events.identifiers import ICEBERG_VERSION
+from gateway.events.facets import facets_of, objects, text
+from gateway.events.identifiers import ICEBERG_VERSION, Identifier
+from gateway.events.model import Dataset
 from gateway.transform.rewrite.servers import ServerName
-from gateway.transform.rewrite.sql_names import SqlName, split_name
+
+_MAY_BE_SQL = re.compile(r"""["`\[(\s]""")
+_QUOTE = re.compile(r"""["`\[\]]""")
+# No table's name is this long. The tokenizer takes a microsecond or two per character, and a hint
+# is copied into every reference to its dataset.
+_LONGEST_NAME = 1024
 
 SESSION_CATALOG = "spark_catalog"
 METASTORES = frozenset({"hive", "spark", "glue"})
@@ -32,6 +44,58 @@ _NOT_THREE_PARTS = (
     "a dot or a slash inside a name cannot be written as catalog.schema.object; "
     "a rule in the target's rename.dataset_names can give it another name"
 )
+
+
+class SqlName(Struct, frozen=True, gc=False):
+    parts: tuple[str, ...]
+    quoted: tuple[str, ...] = ()
+    """Those of the parts that stood in quotes, brackets or back-quotes."""
+
+
+def split_name(name: str, *, verbatim: bool = False) -> SqlName | None:
+    """Return None for a query, or for other SQL that is more than a name.
+
+    A `verbatim` name is what the job sent to its database, so a space outside quotes starts an
+    alias or a join. Other producers drop the quotes around a name with spaces.
+    """
+    if not _MAY_BE_SQL.search(name):
+        return SqlName(tuple(name.split(".")))
+    spans = _quoted_spans(name) if len(name) <= _LONGEST_NAME else None
+    if spans is None:
+        return None
+    # Blanking what is quoted leaves only the dots that separate.
+    blanked = name
+    for start, (end, _) in spans.items():
+        blanked = blanked[:start] + '"' * (end - start) + blanked[end:]
+    parts, quoted, position = [], [], 0
+    for piece in blanked.split("."):
+        part = piece.strip()
+        start = position + piece.index(part)
+        position += len(piece) + 1
+        if start in spans and spans[start][0] == start + len(part):
+            quoted.append(part := spans[start][1])
+        elif _QUOTE.search(part) or (verbatim and _MAY_BE_SQL.search(part)):
+            return None
+        parts.append(part)
+    return SqlName(tuple(parts), tuple(quoted))
+
+
+def _quoted_spans(name: str) -> dict[int, tuple[int, str]] | None:
+    """Return the end and the content of each quoted part by its start; None for a query."""
+    # The import takes longer than the rest of a short command, and few names need it.
+    from sqlglot import TokenType, tokenize
+    from sqlglot.errors import TokenError
+
+    try:
+        # SQLite takes every style of quoting, and a namespace need not say what its dialect is.
+        tokens = tokenize(name, "sqlite")
+    except TokenError:
+        return None
+    kinds = {each.token_type for each in tokens}
+    if TokenType.SELECT in kinds and kinds & {TokenType.FROM, TokenType.L_PAREN}:
+        return None
+    quoted = (each for each in tokens if each.token_type is TokenType.IDENTIFIER)
+    return {each.start: (each.end + 1, each.text) for each in quoted}
 
 
 class TableName(Struct, frozen=True, gc=False):
@@ -125,3 +189,39 @@ def _checked(schema: str, table: str, database: str = "", exact: tuple[str, ...]
     elif "." in schema or "." in table or "/" in schema or "/" in table:
         problem = _NOT_THREE_PARTS
     return TableName(schema, table, database, exact, problem)
+
+
+class TableHints(Struct, frozen=True, gc=False):
+    links: tuple[Identifier, ...] = ()
+    """The symlinks of type TABLE, in order."""
+    catalog: str = ""
+    framework: str = ""
+    storage_layer: str = ""
+
+    @property
+    def table_format(self) -> str:
+        """Such as iceberg or delta; empty for a plain Hive table, and where no facet tells."""
+        return self.storage_layer or ("" if self.framework in ("hive", "jdbc") else self.framework)
+
+
+NO_HINTS = TableHints()
+
+
+def hints_of(dataset: Dataset) -> TableHints:
+    if not (facets := facets_of(dataset)):
+        return NO_HINTS
+    links = []
+    if type(symlinks := facets.get("symlinks")) is dict:
+        for link in objects(symlinks.get("identifiers")):
+            if text(link, "type").upper() == "TABLE":
+                links.append((text(link, "namespace"), _name_in(link)))
+    catalog, storage = facets.get("catalog"), facets.get("storage")
+    if not (catalog or storage):
+        return TableHints(tuple(links)) if links else NO_HINTS
+    framework, layer = text(catalog, "framework"), text(storage, "storageLayer")
+    return TableHints(tuple(links), _name_in(catalog), framework.lower(), layer.lower())
+
+
+def _name_in(holder: Any) -> str:
+    name = text(holder, "name")
+    return name if len(name) <= _LONGEST_NAME else ""

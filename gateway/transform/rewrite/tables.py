@@ -5,17 +5,15 @@ from msgspec import structs
 from gateway.config.sections.rewrite import Rewrite
 from gateway.events.identifiers import Identifier
 from gateway.events.paths import STORES
-from gateway.transform.rewrite.catalogs import Catalogs
+from gateway.transform.rewrite.catalogs import Catalogs, Sources, Stored, suggest_source
 from gateway.transform.rewrite.decision import TOPIC_RULES, Decision, Rule, resolved_if_object
 from gateway.transform.rewrite.known import Known
-from gateway.transform.rewrite.locations import Stored
 from gateway.transform.rewrite.servers import ServerName, servers
-from gateway.transform.rewrite.sources import Sources, suggest_source
-from gateway.transform.rewrite.table_hints import TableHints
 from gateway.transform.rewrite.table_names import (
     JDBC,
     METASTORES,
     SESSION_CATALOG,
+    TableHints,
     TableName,
     read_iceberg_table,
     read_metastore_table,

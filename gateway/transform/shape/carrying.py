@@ -1,6 +1,11 @@
-"""Fills an empty side from the run's earlier events, for backends where it would erase lineage.
+"""Repeats what earlier events said, for backends where an event that leaves it out would erase it.
 
-Datasets are remembered as received, so that they go through today's rewrite with their evidence.
+An empty side is filled from the run's earlier events. Datasets are remembered as received, so that
+they go through today's rewrite with their evidence. `carry_parent` does the same for the parent.
+
+In DataHub each event replaces all of a job's lineage, so the job's state mirrors what the target
+was last sent. Only an event that knows all of its run's datasets takes that away. Any other adds
+to it, so a bare START or an early failure erases nothing.
 """
 
 from collections import Counter
@@ -8,12 +13,14 @@ from collections.abc import Callable
 from typing import Any
 
 from gateway.events.codec import decode, encode
-from gateway.events.facets import facet, map_objects, with_facet
-from gateway.events.identifiers import identifier_of
-from gateway.events.model import SIDES, Dataset, Event
+from gateway.events.facets import facet, facets_of, map_objects, objects, text, with_facet
+from gateway.events.identifiers import PARENT_FACETS, identifier_of, is_named
+from gateway.events.job_types import describes_a_whole_stream
+from gateway.events.model import SIDES, Dataset, Event, datasets
 from gateway.events.packing import pack_quickly, unpack
+from gateway.events.relations import run_key
 from gateway.transform.shape.reasons import ShapeEdit
-from gateway.transform.shape.state import RunState
+from gateway.transform.shape.state import Parent, RunState
 
 MAX_SIDE_BYTES = 1024 * 1024
 
@@ -23,6 +30,8 @@ _FALLBACKS = (EDGE_FACETS | {"schema"}, EDGE_FACETS, _NAMING)
 _OF_ONE_EVENT = {"inputs": "inputFacets", "outputs": "outputFacets"}
 # Below this, packing costs more time than the disk saves.
 _PACK_FROM_BYTES = 512
+
+MAX_PARENT_BYTES = 64 * 1024
 
 
 def carry(
@@ -115,3 +124,57 @@ def _json_of(state: RunState, side: str) -> bytes:
 def _columns(dataset: Dataset | None) -> dict[str, Any]:
     fields = (facet(dataset, "columnLineage") or {}).get("fields")
     return fields if type(fields) is dict else {}
+
+
+def carry_parent(event: Event, position: int, state: RunState, edits: Counter[str]) -> Event:
+    """Remember the START's parent, or else the first one, and give it to events that have none."""
+    run, known = event["run"], state.parent
+    if own := {name: found for name in PARENT_FACETS if (found := facet(run, name))}:
+        if known is None or position <= known.position or event.get("eventType") == "START":
+            if len(facets := encode(own)) <= MAX_PARENT_BYTES:
+                state.parent = Parent(position, facets)
+            else:
+                edits[ShapeEdit.CARRY_REDUCED] += 1
+    elif known and position > known.position:
+        edits[ShapeEdit.PARENT_CARRIED] += 1
+        return {**event, "run": {**run, "facets": {**facets_of(run), **decode(known.facets)}}}
+    return event
+
+
+def ancestors_of(event: Event) -> dict[str, str]:
+    """Return the run id by state key of the run's root, and then of its parent."""
+    parents = [found for name in PARENT_FACETS if (found := facet(event["run"], name))]
+    ancestors = {}
+    for each in objects([parent.get("root") for parent in parents]) + parents:
+        run_id = text(each.get("run"), "runId")
+        if is_named(each.get("job")) and (key := run_key(run_id, *identifier_of(each["job"]))):
+            ancestors[key] = run_id
+    return ancestors
+
+
+def with_job_lineage(event: Event, job: RunState, edits: Counter[str]) -> Event:
+    given = event
+    if job.carried and not (event.get("eventType") == "COMPLETE" and datasets(event)):
+        event = _added_to(event, {side: recall(job, side) for side in SIDES})
+    if event is not given:
+        edits[ShapeEdit.JOB_LINEAGE_REPEATED] += 1
+    if datasets(event):
+        for side in SIDES:
+            # A schema or a drop was news once, and must not be sent again by a later run.
+            remember(job, side, [with_only(it, EDGE_FACETS) for it in event.get(side, ())], edits)
+        job.day = event["eventTime"][:10]
+    return event
+
+
+def _added_to(event: Event, known: dict[str, list[Dataset]]) -> Event:
+    unnamed = {}
+    for side in SIDES:
+        named = set(map(identifier_of, event.get(side, ())))
+        unnamed[side] = [each for each in known[side] if identifier_of(each) not in named]
+    if describes_a_whole_stream(event) and any(unnamed.values()):
+        return event
+    event = with_earlier_columns(event, known["outputs"])
+    for side, others in unnamed.items():
+        if others:
+            event = {**event, side: [*event.get(side, ()), *others]}
+    return event

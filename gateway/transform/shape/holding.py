@@ -5,7 +5,7 @@ decides for its run. From then on all of the run is sent, so no run is left open
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,18 +16,15 @@ from gateway.events.facets import facet
 from gateway.events.footprint import footprint_of
 from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import identifier_of
-from gateway.events.job_types import is_parent_by_type, is_streaming
+from gateway.events.job_types import is_micro_batch, is_parent_by_type, is_streaming
 from gateway.events.model import ENDS, SIDES, Event
 from gateway.events.packing import pack_quickly, unpack
 from gateway.events.relations import run_key
 from gateway.events.verdicts import Skip
-from gateway.transform.shape.carrying import carry_back
+from gateway.transform.shape.carrying import ancestors_of, carry_back
 from gateway.transform.shape.filtering import type_of
 from gateway.transform.shape.output_names import name_from_outputs, why_unnamed, with_new_names
-from gateway.transform.shape.parents import ancestors_of
-from gateway.transform.shape.reasons import ShapeEdit
-from gateway.transform.shape.run_throttle import note_sent, rewind_job, why_too_soon
-from gateway.transform.shape.skip_runs import why_empty
+from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
 from gateway.transform.shape.state import (
     Children,
     Held,
@@ -37,13 +34,21 @@ from gateway.transform.shape.state import (
     children_key,
     job_key,
 )
-from gateway.transform.shape.streaming import why_it_would_erase, without_erasing
-from gateway.transform.shape.throttle import COMPARED_FACETS, lineage_digest, time_of
+from gateway.transform.shape.throttle import (
+    COMPARED_FACETS,
+    lineage_digest,
+    note_sent,
+    rewind_job,
+    time_of,
+    why_too_soon,
+)
 
 MAX_HELD_EVENTS = 16
 MAX_HELD_BYTES = 1024 * 1024
 
 _COMPARED = (*COMPARED_FACETS, "lifecycleStateChange")
+
+LONGEST_WAIT_SECONDS = 300
 
 
 class Arrival(Struct, frozen=True):
@@ -245,3 +250,54 @@ def _claim_as_parent(arrival: Arrival, parent: RunState, marks: RunState) -> lis
             children = replace(children, sent_through=held.position)
     marks.children = children
     return ahead
+
+
+def why_empty(setting: str, run: Sequence[Held]) -> Skip | None:
+    """`skip_runs` leaves out runs that add no edge to the graph.
+
+    A job's `lineage` facet names datasets too, and counts as inputs and outputs.
+    """
+    sides = {side for event in run for side in event.lineage}
+    if setting == "without_outputs":
+        reason, wanted, found = ShapeSkip.WITHOUT_OUTPUTS, "an output", sides - {"inputs"}
+    else:
+        reason, wanted, found = ShapeSkip.WITHOUT_DATASETS, "a dataset", sides
+    if found:
+        return None
+    return Skip(reason, f"held back, and sent only if its run names {wanted}, fails or has a child")
+
+
+def why_it_would_erase(event: Event, run: Sequence[Held], job: RunState) -> Skip | None:
+    """Hold an event that would cost a streaming job its edges in Marquez.
+
+    Marquez ends a job's edges on each side that an event leaves empty. It draws a streaming job's
+    edges only when it first sees that set of datasets, so those never come back. The one event
+    that leaves them alone is a COMPLETE or FAIL with no datasets at all.
+
+    A micro-batch is sure to end soon. Any other run may not, so its wait is limited.
+    """
+    if any(each.event_type in ENDS for each in run):
+        return None
+    expected = set(job.sides)
+    if is_micro_batch(event):
+        expected.add("outputs")
+    elif (run[-1].time or 0) - (run[0].time or 0) >= LONGEST_WAIT_SECONDS:
+        return None
+    if missing := expected.difference(*(each.lineage for each in run)):
+        sides = " and ".join(sorted(missing))
+        detail = f"held back, and sent when its streaming run names its {sides} or ends"
+        return Skip(ShapeSkip.AWAITING_DATASETS, detail)
+    return None
+
+
+def without_erasing(events: list[Event], job: RunState, edits: Counter[str]) -> list[Event]:
+    """Of a run that ends with no output, and without a side that its job has, send only the end."""
+    event = events[-1]
+    named = [side for side in SIDES if event.get(side)]
+    is_final = event.get("eventType") in ("COMPLETE", "FAIL")
+    if not is_final or "outputs" in named or set(job.sides) <= set(named):
+        job.sides = named
+        return events
+    if named or len(events) > 1:
+        edits[ShapeEdit.SENT_AS_END_ALONE] += 1
+    return [{**event, "inputs": []}]

@@ -4,11 +4,12 @@ Each step is a pass of `rename_datasets`, so a reference goes where its dataset 
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from msgspec import Struct
 
-from gateway.config.sections.shaping import Shaping
+from gateway.config.sections.shaping import GROUP_REFERENCE, RenameRule, Shaping, compile_regex
 from gateway.events.datasets import Rename, rename_datasets
 from gateway.events.facets import map_datasets
 from gateway.events.globs import glob_matcher
@@ -17,16 +18,19 @@ from gateway.events.jobs import rename_jobs
 from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets, kind_of
 from gateway.events.paths import path_uri
-from gateway.events.verdicts import Skip
+from gateway.events.verdicts import Skip, Unfit
 from gateway.transform.rewrite.decision import Decision, Rule, Suggestion
-from gateway.transform.rewrite.edits import DatasetEdit, count_changes
+from gateway.transform.rewrite.edits import (
+    DatasetEdit,
+    as_part,
+    count_changes,
+    without_previous_part,
+)
 from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce
-from gateway.transform.rewrite.partitions import trim_partitions
-from gateway.transform.rewrite.parts import as_part, without_previous_part
+from gateway.transform.rewrite.paths import trim_partitions
 from gateway.transform.rewrite.references import References
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
-from gateway.transform.shape.rename_rules import Renamer
 
 _RENAMED_AWAY = (
     "a rule in the target's rename takes it out of catalog.schema.object in the metalake"
@@ -243,3 +247,37 @@ def _excluder(matches: Callable[[str], bool]) -> Rename:
         return None if any(map(matches, spellings)) else (namespace, name)
 
     return exclude
+
+
+class Renamer:
+    """Applies an operator's rename rules."""
+
+    def __init__(self, namespaces: Sequence[RenameRule], names: Sequence[RenameRule]) -> None:
+        self._namespaces, self._names = _RenameRules(namespaces), _RenameRules(names)
+
+    def rename(self, namespace: str, name: str) -> Identifier:
+        return self._namespaces.apply(namespace, namespace), self._names.apply(namespace, name)
+
+
+class _RenameRules:
+    def __init__(self, rules: Sequence[RenameRule]) -> None:
+        self._rules = [
+            (glob_matcher([rule.namespace]), compile_regex(rule.pattern), rule) for rule in rules
+        ]
+
+    def apply(self, namespace: str, text: str) -> str:
+        for applies_in, regex, rule in self._rules:
+            if text and applies_in(namespace) and (match := regex.fullmatch(text)):
+                return _expand(rule, match)
+        return text
+
+
+def _expand(rule: RenameRule, match: Any) -> str:
+    def group(key: str) -> str:
+        return match.group(int(key) if key.isdigit() else key) or ""
+
+    # RE2's own expansion garbles a replacement that is not ASCII.
+    renamed = GROUP_REFERENCE.sub(lambda found: group(found[1] or found[2]), rule.replacement)
+    if not renamed:
+        raise Unfit(f"the rename rule {rule.pattern!r} leaves nothing of {match[0][:200]!r}")
+    return renamed

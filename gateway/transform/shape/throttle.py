@@ -1,7 +1,11 @@
-"""`throttle.running_seconds`: leaving out a run's repeated reports, but no lineage in them.
+"""`throttle`: leaving out repeated reports and repeated runs, but no lineage in them.
 
-Datasets are compared as the target would get them, so new partitions that are trimmed do not count.
+`running_seconds` thins a run's RUNNING events. `runs_seconds` sends one whole run per job and
+interval, and each that says something new. Datasets are compared as the target would get them, so
+new partitions that are trimmed do not count.
 """
+
+from collections.abc import Iterable, Sequence
 
 from gateway.events.codec import encode
 from gateway.events.event_time import epoch_seconds
@@ -9,9 +13,11 @@ from gateway.events.facets import facet
 from gateway.events.model import SIDES, Dataset, Event
 from gateway.events.verdicts import Skip
 from gateway.transform.shape.reasons import ShapeSkip
-from gateway.transform.shape.state import Running, RunState, digest
+from gateway.transform.shape.state import Held, LastRun, Opened, Running, RunState, digest
 
 COMPARED_FACETS = ("schema", "columnLineage", "lineage")
+
+_MOST_DIGESTS = 32
 
 
 def throttle(event: Event, position: int, state: RunState, seconds: float) -> None:
@@ -42,3 +48,44 @@ def lineage_digest(side: list[Dataset], facets: tuple[str, ...] = COMPARED_FACET
 
 def time_of(event: Event) -> float | None:
     return epoch_seconds(event["eventTime"], None)
+
+
+def rewind_job(job: RunState, state: RunState, position: int, *, is_first: bool) -> None:
+    """Let a replay find the job as its first pass did, so that it picks the same runs."""
+    if job.last_run and position <= job.last_run.position:
+        job.last_run = state.run_before
+    if is_first:
+        state.run_before = job.last_run
+
+
+def why_too_soon(
+    seconds: float, run: Sequence[Held], last: LastRun | None, *, has_ended: bool
+) -> Skip | None:
+    began, now = run[0].time, run[-1].time
+    if last is None or last.time is None or began is None or now is None:
+        return None
+    # Either direction counts, so that one time far in the future cannot silence the job.
+    if abs(began - last.time) >= seconds or abs(now - began) >= seconds:
+        return None
+    lineage, sent = set(_digests(run)), set(last.lineage)
+    if lineage != sent if has_ended else not lineage <= sent:
+        return None
+    return Skip(
+        ShapeSkip.RUN_THROTTLED,
+        f"its run began within {seconds:g} s of the job's last one that was sent; "
+        "held back, and sent only if the run fails or its lineage differs",
+    )
+
+
+def note_sent(events: Sequence[Held], opened: Opened, job: RunState) -> None:
+    """The interval counts from the newest run; the lineage is that of the run last heard of."""
+    opened.lineage = list(dict.fromkeys([*opened.lineage, *_digests(events)]))[-_MOST_DIGESTS:]
+    newest = job.last_run
+    if newest and newest.opened > opened.position:
+        job.last_run = LastRun(events[-1].position, newest.opened, newest.time, opened.lineage)
+    else:
+        job.last_run = LastRun(events[-1].position, opened.position, opened.time, opened.lineage)
+
+
+def _digests(events: Iterable[Held]) -> list[bytes]:
+    return [side.encode() + digest for each in events for side, digest in each.lineage.items()]
