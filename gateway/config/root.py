@@ -21,7 +21,7 @@ from gateway.config.sections.ingest import (
 )
 from gateway.config.sections.kafka import KafkaReceiver, check_topics, topic_warnings
 from gateway.config.sections.rewrite import Rewrite
-from gateway.events.globs import glob_matcher
+from gateway.events.names import glob_matcher
 from gateway.targets.registry import Target
 
 PREFIX = "LINEAGE_GATEWAY_"

@@ -20,7 +20,7 @@ from gateway.datasets.naming import (
 from gateway.events.codec import decode
 from gateway.events.identifiers import Identifier, identifier_of, parent_jobs
 from gateway.events.model import Event, datasets
-from gateway.events.sent_name import SentName
+from gateway.events.names import SentName
 from gateway.transform.pipeline import Pipeline
 
 _PAGE_BYTES = 256 * 1024

@@ -11,7 +11,7 @@ from gateway.datasets.listing import Listing
 from gateway.datasets.model import DatasetPage, DatasetQuery, EventSelector, Named
 from gateway.datasets.naming import Appearance, FootprintNamer, in_turns
 from gateway.datasets.selecting import folded, longest_word, spellings
-from gateway.events.run_ids import derived_run_id
+from gateway.events.identifiers import derived_run_id
 from gateway.transform.pipeline import Pipeline
 
 _PROGRESS_SECONDS = 0.2

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.buffer.admin import RetainedFootprint
-from gateway.events.sent_name import SentName
+from gateway.events.names import SentName
 from gateway.transform.rewrite.decision import Suggestion
 from gateway.transform.rewrite.known import Known
 from gateway.transform.rewrite.learned import Histories

@@ -17,7 +17,7 @@ from gateway.discovery.crawl import CONNECTIONS, Crawl, only_wanted
 from gateway.discovery.index_file import Index, IndexFile, IndexStore, summarize
 from gateway.discovery.rotation import Rotation
 from gateway.discovery.summary import IndexSummary
-from gateway.events.globs import glob_matcher
+from gateway.events.names import glob_matcher
 
 _FIRST_RETRY_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS_IN_A_HOLD = 30.0

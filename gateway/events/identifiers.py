@@ -1,14 +1,16 @@
-"""Reading every place where an event names a dataset or a job.
+"""Reading every place where an event names a dataset or a job, and the UUID for a run's id.
 
 A facet's content is never validated, so any JSON may stand anywhere inside one. What is not in the
 published shape is passed over.
 """
 
 import re
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any
 
+from gateway.events.codec import encode
 from gateway.events.facets import Facet, facet, objects, with_facet, without_key
 from gateway.events.model import SIDES, Dataset, Event, datasets
 
@@ -20,6 +22,9 @@ ICEBERG_VERSION = re.compile(r"(?:branch|tag)_.+|(?:snapshot_id|at_timestamp)_\d
 """A last part of a name that stands for one version of the table before it."""
 
 identifier_of: Callable[[Mapping[str, Any]], Identifier] = itemgetter("namespace", "name")
+
+# Backends know runs by the ids derived from this, so it must never change.
+_RUN_IDS = uuid.UUID("6f1c0b0e-52d5-4f0b-9a57-3c8e1d7b4a92")
 
 
 def is_named(value: Any) -> bool:
@@ -119,3 +124,11 @@ def _in_fields(holder: dict[str, Any], key: str) -> list[dict[str, Any]]:
     if type(fields := holder.get("fields")) is not dict:
         return []
     return [each for field in objects([*fields.values()]) for each in objects(field.get(key))]
+
+
+def derived_run_id(job_namespace: object, job_name: object, run_id: str) -> str:
+    """Return the UUID that stands for a run id that is none.
+
+    Schedulers give one id to the runs of several jobs, so the job is part of it.
+    """
+    return str(uuid.uuid5(_RUN_IDS, encode([job_namespace, job_name, run_id]).decode()))

@@ -5,7 +5,8 @@ objects, and `inputs` and `outputs` are arrays of named objects. Inside a facet,
 """
 
 import hashlib
-from typing import Any, Literal
+from datetime import datetime
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -22,6 +23,8 @@ TARGETS_HEADER = "Lineage-Gateway-Targets"
 """Marks events as history that is meant for the targets named, and for no others."""
 
 _LONGEST_KEY = 512
+
+_Unknown = TypeVar("_Unknown")
 
 
 class Summary(Struct, frozen=True, gc=False):
@@ -73,3 +76,10 @@ def summarize(event: Event) -> Summary:
         event_type=event.get("eventType") if is_run else None,
         event_time=event["eventTime"],
     )
+
+
+def epoch_seconds(event_time: str, unknown: _Unknown) -> float | _Unknown:
+    try:
+        return datetime.fromisoformat(event_time.upper()).timestamp()
+    except (ValueError, OverflowError):
+        return unknown

@@ -9,7 +9,7 @@ also after a crash halfway through the copies.
 from collections.abc import Iterator
 from math import inf
 
-from gateway.events.event_time import epoch_seconds
+from gateway.events.model import epoch_seconds
 from gateway.events.relations import Relations
 
 _ANY, _ALL = "any event", "an event that is related to all"

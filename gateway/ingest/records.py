@@ -15,8 +15,8 @@ from gateway.buffer.protocol import Record
 from gateway.config.sections.ingest import MAX_EVENT_DATASETS, Ingest, Redact, Server
 from gateway.events.codec import encode
 from gateway.events.footprint import footprint_of
-from gateway.events.globs import glob_matcher
 from gateway.events.model import REPLAY_HEADER, SIDES, Event, Summary, summarize
+from gateway.events.names import glob_matcher
 from gateway.events.packing import pack
 from gateway.ingest.parsing import parse, split_batch
 from gateway.ingest.redact.redactor import Redactor

@@ -18,8 +18,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from gateway.events.codec import encode
+from gateway.events.identifiers import derived_run_id
 from gateway.events.model import Event, kind_of
-from gateway.events.run_ids import derived_run_id
 from gateway.ingest.refusal import Reason, Refusal
 
 SPEC = "https://openlineage.io/spec/2-0-2/OpenLineage.json"

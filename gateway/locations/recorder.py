@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator
 from math import inf, nextafter
 from typing import NamedTuple
 
-from gateway.events.event_time import epoch_seconds
 from gateway.events.identifiers import Identifier
-from gateway.events.model import Summary
+from gateway.events.model import Summary, epoch_seconds
 from gateway.locations.statements import Statement, TableAt, TableGone
 from gateway.transform.rewrite.learned import EVERYONE, Claim, Evidence, LearnedLocations, Scope
 

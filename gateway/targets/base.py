@@ -14,7 +14,7 @@ from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.target import BaseTarget
 from gateway.events.identifiers import Identifier
 from gateway.events.model import Dataset, Event
-from gateway.events.sent_name import SentName
+from gateway.events.names import SentName
 
 NO_EDGES = "no_edges"
 BACKEND_REASONS = (NO_EDGES,)

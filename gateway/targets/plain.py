@@ -6,7 +6,7 @@ from typing import Any
 from gateway.config.sections.target import BaseTarget
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.model import Dataset, Event, datasets
-from gateway.events.sent_name import SentName
+from gateway.events.names import SentName
 from gateway.targets.conform.mending import with_tags
 
 

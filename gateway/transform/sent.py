@@ -10,11 +10,10 @@ from msgspec.structs import astuple, replace
 from gateway.config.sections.target import BaseTarget
 from gateway.events.datasets import rename_datasets
 from gateway.events.facets import with_datasets
-from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import datasets_by_side, identifier_of
-from gateway.events.job_types import is_parent_by_type
+from gateway.events.jobs import is_parent_by_type
 from gateway.events.model import SIDES, Event, datasets, kind_of
-from gateway.events.sent_name import SentName
+from gateway.events.names import SentName, glob_matcher
 from gateway.events.verdicts import Skip
 from gateway.targets.base import Adapter
 from gateway.transform.rewrite.learned import ClaimsInForce

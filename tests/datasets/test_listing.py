@@ -9,7 +9,7 @@ from gateway.datasets import listing
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.model import DatasetQuery
 from gateway.events.footprint import footprint_of
-from gateway.events.sent_name import SentName
+from gateway.events.names import SentName
 from gateway.targets.plain import PlainAdapter
 from tests.support.events import facet, run_event
 

@@ -1,4 +1,4 @@
-from gateway.events.memo import Memo
+from gateway.events.names import Memo
 
 
 def test_a_memo_is_bounded_whatever_the_keys():

@@ -13,7 +13,7 @@ from yarl import URL
 from gateway.config.sections.base import Misplaced, Section, Tls
 from gateway.config.sections.clients import BearerAuth, HttpUrl, ProxyUrl, uses_tls
 from gateway.config.sections.shaping import compile_regex
-from gateway.events.globs import glob_matcher
+from gateway.events.names import glob_matcher
 
 ANONYMOUS = "anonymous"
 """The key name of requests without credentials."""

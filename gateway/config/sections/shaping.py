@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from gateway.config.sections.base import Section
-from gateway.events.globs import glob_matcher
 from gateway.events.model import Event
+from gateway.events.names import glob_matcher
 
 EVENT_TYPES = ("START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER", "JOB", "DATASET")
 """A RunEvent's types, then the words that stand for a JobEvent and a DatasetEvent."""

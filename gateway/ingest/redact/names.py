@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gateway.events.globs import glob_matcher
+from gateway.events.names import glob_matcher
 
 _KINDS_OF_KEY = (
     "api|access|secret|private|account|encryption|signing|license|shared|auth|fernet|hmac|jwt|ssh"

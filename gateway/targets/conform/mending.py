@@ -21,8 +21,8 @@ from gateway.events.facets import (
     with_key,
     without_key,
 )
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, kind_of
+from gateway.events.names import Memo
 from gateway.events.verdicts import Skip
 from gateway.targets.conform.names import shortened
 from gateway.targets.conform.shapes import OBJECT, Shape, as_time, as_uri, is_uri, record

@@ -11,8 +11,8 @@ from typing import Any
 
 from gateway.events.facets import facet, facets_of, text
 from gateway.events.identifiers import Identifier, identifier_of
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets
+from gateway.events.names import Memo
 from gateway.targets.conform.shapes import as_text
 from gateway.targets.datahub import lifecycle
 from gateway.targets.datahub.config import DataHubTarget

@@ -7,8 +7,8 @@ from typing import Any
 
 from gateway.events.facets import facets_of, with_facet
 from gateway.events.identifiers import identifier_of
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset
+from gateway.events.names import Memo
 from gateway.targets.conform.names import shortened
 from gateway.targets.datahub.connectors import column_case
 from gateway.targets.datahub.urns import escaped

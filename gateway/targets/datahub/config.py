@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from gateway.config.sections.base import Misplaced, Section
 from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.shaping import compile_regex
-from gateway.events.job_types import describes_a_whole_stream
+from gateway.events.jobs import describes_a_whole_stream
 from gateway.events.model import Event
 from gateway.targets.base import KeepsOriginalNames
 from gateway.targets.http.adapter import HttpTarget

@@ -21,8 +21,8 @@ from gateway.events.facets import (
     without_facet,
 )
 from gateway.events.identifiers import Identifier, identifier_of, is_named
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets
+from gateway.events.names import Memo
 from gateway.targets.conform.mending import count
 from gateway.targets.conform.shapes import is_uri
 from gateway.targets.datahub import connectors

@@ -7,9 +7,8 @@ from gateway.config.sections.rewrite import Rewrite
 from gateway.events.facets import facet, facets_of, map_datasets, without_facet
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.jobs import rename_jobs
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event
-from gateway.events.sent_name import SentName
+from gateway.events.names import Memo, SentName
 from gateway.targets.conform.mending import count, mend_top_level, require_run
 from gateway.targets.datahub.columns import (
     with_connectors_columns,

@@ -8,10 +8,9 @@ from typing import Any
 from gateway.config.sections.rewrite import Rewrite
 from gateway.events.facets import facet, text
 from gateway.events.identifiers import Identifier, identifier_of
-from gateway.events.job_types import describes_a_whole_stream
-from gateway.events.memo import Memo
+from gateway.events.jobs import describes_a_whole_stream
 from gateway.events.model import Dataset, Event, datasets, kind_of
-from gateway.events.sent_name import SentName
+from gateway.events.names import Memo, SentName
 from gateway.events.verdicts import Skip, Unfit
 from gateway.targets.conform.mending import count, mend_top_level
 from gateway.targets.conform.shapes import as_time

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from gateway.events.facets import facet, text, with_facet, with_key, without_key
-from gateway.events.memo import Memo
 from gateway.events.model import Event
+from gateway.events.names import Memo
 from gateway.targets.conform.mending import facet_or_empty
 from gateway.targets.datahub.urns import legal_part
 from gateway.targets.reasons import Edit

@@ -10,7 +10,7 @@ from gateway.events.facets import facet, facets_of, map_datasets, text, with_fac
 from gateway.events.identifiers import identifier_of, is_object_name
 from gateway.events.jobs import rename_jobs
 from gateway.events.model import Dataset, Event, datasets
-from gateway.events.sent_name import SentName
+from gateway.events.names import SentName
 from gateway.targets.base import CatalogTarget, Finding, TargetType
 from gateway.targets.conform.mending import (
     FACET_SCHEMA,

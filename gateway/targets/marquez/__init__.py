@@ -11,9 +11,8 @@ from gateway.events.codec import decode, encode
 from gateway.events.datasets import rename_datasets
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.jobs import rename_jobs
-from gateway.events.memo import Memo
 from gateway.events.model import Event, datasets, kind_of
-from gateway.events.sent_name import SentName
+from gateway.events.names import Memo, SentName
 from gateway.targets.base import CatalogTarget, TargetType, Verdict
 from gateway.targets.conform.mending import (
     EVENT_NAMES,

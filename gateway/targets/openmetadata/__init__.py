@@ -16,8 +16,8 @@ from gateway.config.sections.rewrite import Rewrite
 from gateway.events.codec import encode
 from gateway.events.facets import facet, map_objects
 from gateway.events.identifiers import Identifier
-from gateway.events.memo import Memo
 from gateway.events.model import SIDES, Dataset, Event
+from gateway.events.names import Memo
 from gateway.events.verdicts import Skip
 from gateway.targets.base import NO_EDGES, Answer, Finding, KeepsOriginalNames, TargetType, Verdict
 from gateway.targets.conform.mending import EVENT_SCHEMA, as_run_event, count

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec import Struct
 
 from gateway.config.sections.rewrite import Rewrite, Source
-from gateway.events.globs import glob_matcher
-from gateway.events.memo import Memo
+from gateway.events.names import Memo, glob_matcher
 from gateway.events.paths import normal_uri, scheme_of
 from gateway.transform.rewrite.decision import Rule, Suggestion
 from gateway.transform.rewrite.known import Known, KnownCatalog

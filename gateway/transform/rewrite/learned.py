@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from gateway.events.facets import facet, text
-from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import Identifier
 from gateway.events.model import Dataset
+from gateway.events.names import glob_matcher
 
 LONGEST_PATH = 1024
 

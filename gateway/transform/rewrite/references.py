@@ -10,8 +10,8 @@ from functools import cached_property
 
 from gateway.events.datasets import Rename
 from gateway.events.identifiers import Identifier, identifier_of
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset
+from gateway.events.names import Memo
 from gateway.events.paths import STORES, path_uri
 from gateway.transform.rewrite.paths import PrefixTree
 from gateway.transform.rewrite.servers import servers

@@ -14,8 +14,8 @@ from gateway.events.codec import CACHED_BODIES
 from gateway.events.datasets import rename_datasets
 from gateway.events.facets import with_datasets
 from gateway.events.identifiers import Identifier, identifier_of
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets
+from gateway.events.names import Memo
 from gateway.targets.reasons import Edit
 from gateway.transform.rewrite.decision import Decision, Rule, Suggestion
 from gateway.transform.rewrite.edits import DatasetEdit, as_part, described, without_previous_part

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from gateway.events.memo import Memo
+from gateway.events.names import Memo
 from gateway.events.paths import STORES, normal_uri, scheme_of
 
 _ALIASES = {

@@ -15,7 +15,7 @@ from typing import Any
 from gateway.events.codec import decode, encode
 from gateway.events.facets import facet, facets_of, map_objects, objects, text, with_facet
 from gateway.events.identifiers import PARENT_FACETS, identifier_of, is_named
-from gateway.events.job_types import describes_a_whole_stream
+from gateway.events.jobs import describes_a_whole_stream
 from gateway.events.model import SIDES, Dataset, Event, datasets
 from gateway.events.packing import pack_quickly, unpack
 from gateway.events.relations import run_key

@@ -7,11 +7,10 @@ from typing import Any
 from gateway.config.sections.shaping import Facets
 from gateway.events.codec import encode
 from gateway.events.facets import DATASET_FACET_GROUPS, map_datasets, with_key
-from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import job_holders
 from gateway.events.jobs import map_job_holders
-from gateway.events.memo import Memo
 from gateway.events.model import Event, datasets
+from gateway.events.names import Memo, glob_matcher
 from gateway.events.verdicts import Unfit
 from gateway.transform.shape.reasons import ShapeEdit
 

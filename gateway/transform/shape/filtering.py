@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from gateway.config.sections.shaping import EVENT_TYPES, Filter
 from gateway.events.facets import text
-from gateway.events.globs import glob_matcher
 from gateway.events.model import Event, kind_of
+from gateway.events.names import glob_matcher
 from gateway.events.verdicts import Skip
 from gateway.transform.shape.reasons import ShapeSkip
 

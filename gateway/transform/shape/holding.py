@@ -14,10 +14,10 @@ from gateway.config.sections.shaping import Shaping
 from gateway.events.codec import decode, encode
 from gateway.events.facets import facet
 from gateway.events.footprint import footprint_of
-from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import identifier_of
-from gateway.events.job_types import is_micro_batch, is_parent_by_type, is_streaming
+from gateway.events.jobs import is_micro_batch, is_parent_by_type, is_streaming
 from gateway.events.model import ENDS, SIDES, Event
+from gateway.events.names import glob_matcher
 from gateway.events.packing import pack_quickly, unpack
 from gateway.events.relations import run_key
 from gateway.events.verdicts import Skip

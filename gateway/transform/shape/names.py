@@ -12,11 +12,10 @@ from msgspec import Struct
 from gateway.config.sections.shaping import GROUP_REFERENCE, RenameRule, Shaping, compile_regex
 from gateway.events.datasets import Rename, rename_datasets
 from gateway.events.facets import map_datasets
-from gateway.events.globs import glob_matcher
 from gateway.events.identifiers import Identifier, identifier_of, is_object_name
 from gateway.events.jobs import rename_jobs
-from gateway.events.memo import Memo
 from gateway.events.model import Dataset, Event, datasets, kind_of
+from gateway.events.names import Memo, glob_matcher
 from gateway.events.paths import path_uri
 from gateway.events.verdicts import Skip, Unfit
 from gateway.transform.rewrite.decision import Decision, Rule, Suggestion

@@ -8,11 +8,10 @@ opens the run again, since some producers retry under the same run id.
 from collections import Counter
 
 from gateway.events.codec import encode
-from gateway.events.event_time import epoch_seconds
 from gateway.events.facets import DATASET_FACET_GROUPS, facet, facets_of
 from gateway.events.identifiers import PARENT_FACETS, datasets_by_side
-from gateway.events.job_types import is_rdd_job
-from gateway.events.model import ENDS, Event, datasets
+from gateway.events.jobs import is_rdd_job
+from gateway.events.model import ENDS, Event, datasets, epoch_seconds
 from gateway.events.verdicts import Skip
 from gateway.transform.shape.filtering import type_of
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip

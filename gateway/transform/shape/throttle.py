@@ -8,9 +8,8 @@ new partitions that are trimmed do not count.
 from collections.abc import Iterable, Sequence
 
 from gateway.events.codec import encode
-from gateway.events.event_time import epoch_seconds
 from gateway.events.facets import facet
-from gateway.events.model import SIDES, Dataset, Event
+from gateway.events.model import SIDES, Dataset, Event, epoch_seconds
 from gateway.events.verdicts import Skip
 from gateway.transform.shape.reasons import ShapeSkip
 from gateway.transform.shape.state import Held, LastRun, Opened, Running, RunState, digest
