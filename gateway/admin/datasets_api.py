@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from gateway.admin import messages
 from gateway.admin.replies import parameters, reply, reply_lines
 from gateway.buffer.admin import NotFound
-from gateway.datasets.changes import outcomes_in_use
+from gateway.datasets.changes import knowledge_in, outcomes_in_use
 from gateway.datasets.index import DatasetIndex
-from gateway.datasets.knowledge import knowledge_in
 from gateway.datasets.model import DatasetPage, DatasetQuery, Named
 from gateway.datasets.suggesting import suggested_yaml
 

@@ -20,9 +20,8 @@ from gateway.cli.text import one_line
 from gateway.config.document import ConfigError
 from gateway.config.loading import refuse_kafka_buffer
 from gateway.config.root import Config
-from gateway.datasets.changes import outcomes_in_use
+from gateway.datasets.changes import knowledge_in, outcomes_in_use
 from gateway.datasets.index import DatasetIndex
-from gateway.datasets.knowledge import knowledge_in
 from gateway.datasets.model import (
     DatasetPage,
     DatasetQuery,

@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Mapping
 
 from msgspec import Struct
+from yarl import URL
 
 from gateway.buffer.admin import RetainedFootprint
+from gateway.config.sections.rewrite import Rewrite
 from gateway.datasets.index import DatasetIndex
-from gateway.datasets.model import FootprintOutcomes, NameAtTarget, Named, TargetOutcome
+from gateway.datasets.model import FootprintOutcomes, Knowledge, NameAtTarget, Named, TargetOutcome
 from gateway.datasets.naming import (
     LARGE_FOOTPRINT,
     NamedFootprint,
@@ -160,3 +162,22 @@ def _outcome(
 
 def _order(change: NameChange) -> tuple[str, ...]:
     return change.target, change.namespace, change.name, str(change.before), str(change.after)
+
+
+def knowledge_in(pipelines: Mapping[str, Pipeline]) -> Knowledge:
+    """Return what a gateway has discovered and learned, which a draft config would start from."""
+    knowledge = Knowledge({}, {})
+    for each in pipelines.values():
+        if each.rewriter and (key := index_key(each.rewriter.settings)):
+            knowledge.discovered[key] = each.rewriter.known
+        if each.claims:
+            knowledge.learned = each.claims.histories
+    return knowledge
+
+
+def index_key(rewrite: Rewrite) -> str | None:
+    """Name the Gravitino that a rewrite asks, without the parts of a URL that may be secret."""
+    if rewrite.discover is None or not rewrite.use_gravitino_identifier:
+        return None
+    url = URL(rewrite.discover.url)
+    return f"{rewrite.metalake} at {url.origin()}{url.path.rstrip('/')}"

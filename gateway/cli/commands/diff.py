@@ -15,8 +15,7 @@ from gateway.cli.output import warn_of_guesses
 from gateway.cli.settings import load_config
 from gateway.cli.text import counted
 from gateway.config.root import Config
-from gateway.datasets.changes import Comparison, NameChange
-from gateway.datasets.knowledge import index_key
+from gateway.datasets.changes import Comparison, NameChange, index_key
 from gateway.datasets.model import Knowledge
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
