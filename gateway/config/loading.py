@@ -9,12 +9,10 @@ from pydantic import ValidationError
 from pydantic_settings import InitSettingsSource
 
 from gateway.config.annotations import FILE_SUFFIX
-from gateway.config.document import ConfigError, Document, Fingerprint
-from gateway.config.expansion import expand_variables
+from gateway.config.document import ConfigError, Document, Fingerprint, read_document
 from gateway.config.explaining import explain
 from gateway.config.overrides import VariableSource, near_misses
-from gateway.config.parsing import read_document
-from gateway.config.resolving import resolve
+from gateway.config.resolving import expand_variables, resolve
 from gateway.config.root import Config
 from gateway.config.sections.admin import Admin
 from gateway.config.sections.base import sections

@@ -7,8 +7,7 @@ from typing import Any
 from pydantic_settings import EnvSettingsSource
 
 from gateway.config import annotations
-from gateway.config.document import ConfigError, Document, dotted
-from gateway.config.parsing import parse_value
+from gateway.config.document import ConfigError, Document, dotted, parse_value
 from gateway.config.resolving import resolve
 from gateway.config.root import DELIMITER, PREFIX, Config
 from gateway.config.sections.base import KeyPath
