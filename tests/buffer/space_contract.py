@@ -2,11 +2,13 @@
 
 import itertools
 import random
+from collections import Counter
 
 import pytest
 
 from gateway.buffer.admin import DeadLetterQuery, EventQuery, NeedsForce
 from gateway.buffer.protocol import Full, Outcome, TooLarge
+from gateway.events.relations import JobOrder
 from gateway.transform.shape.state import job_lineage_key
 from tests.buffer.contract import OpensBuffers, letters
 from tests.buffer.support import DEAD, DELIVERED, backlog_becomes, consume, record, run_of
@@ -134,6 +136,32 @@ class SpaceContract(OpensBuffers):
         assert lossy.dropped == 300 - kept
         if not rejects:
             assert await consume(buffer.queue("lossy"), kept) == {"job": list(range(300))[-kept:]}
+
+    async def test_trimming_does_not_read_the_backlog_again(self, reopen):
+        class CountingOrder(JobOrder):
+            def relations(self, head, target):
+                looked_at[head.position] += 1
+                return super().relations(head, target)
+
+        looked_at = Counter()
+        buffer = await reopen({"a": {"max_backlog_bytes": 200_000}})
+        queue = buffer.queue("a")
+        queue.order_by(CountingOrder(), lambda _: None)
+        await until(lambda: queue.drained)
+        for start in range(0, 600, 50):
+            await buffer.append([record(f"job-{n % 7}", n) for n in range(start, start + 50)])
+
+            async def trimmed():
+                backlog = (await buffer.admin.status()).targets["a"]
+                return backlog.pending_bytes <= 200_000 and backlog
+
+            backlog = await until(trimmed)
+        await until(lambda: len(looked_at) == 600)
+        assert backlog.dropped > 300
+        assert set(looked_at.values()) == {1}
+        got = await consume(queue, backlog.pending)
+        assert sorted(n for each in got.values() for n in each) == [*range(backlog.dropped, 600)]
+        assert all(each == sorted(each) for each in got.values())
 
     async def test_a_jobs_lineage_outlasts_the_runs_of_others_within_its_share(self, reopen):
         buffer = await reopen(buffer={"max_bytes": LIMIT})

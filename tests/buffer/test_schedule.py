@@ -45,7 +45,7 @@ def take_all(schedule, pending):
             return
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(40))
 def test_exactly_the_events_without_an_earlier_relative_are_handed_out(seed, monkeypatch):
     monkeypatch.setattr(module, "_FIRST_PRUNE", 16)
     monkeypatch.setattr(module, "MOST_ENTRIES", 8)
@@ -68,7 +68,14 @@ def test_exactly_the_events_without_an_earlier_relative_are_handed_out(seed, mon
             for each in unwritten[: chance.randint(1, 4)]:
                 schedule.written(each)
                 unwritten.remove(each)
+                pending.pop(each, None)
+        if pending and seed % 2 and chance.random() < 0.05:
+            through = chance.choice(list(pending)[:6])
+            schedule.drop_through(through)
+            for each in [each for each in pending if each <= through]:
                 del pending[each]
+                assert each not in out or not schedule.finish(out.pop(each))
+            assert schedule.pending == len(pending.keys() - unwritten)
         if chance.random() < 0.1 and not unwritten:
             schedule.reset()
             for each, event in pending.items():
