@@ -1,6 +1,7 @@
 """What one target makes of one event, for `preview` and the console. Nothing is sent."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import inf
 
 from msgspec import Struct, structs
@@ -12,6 +13,7 @@ from gateway.events.relations import run_key
 from gateway.events.verdicts import why_dead
 from gateway.transform.pipeline import Pipeline, Prepared
 from gateway.transform.sent import SentNaming
+from gateway.transform.shape.state import StatesNeeded, with_other_states
 from gateway.workers import LARGE_EVENT_BYTES
 
 
@@ -43,6 +45,8 @@ def render(
     try:
         result = structs.replace(result, names=pipeline.explain(body, accepted_at))
         prepared = pipeline.prepare(body, key_name, position, run_state, accepted_at, other_states)
+    except StatesNeeded:
+        raise
     except Exception as error:
         reason, detail = why_dead(error)
         return structs.replace(result, dead=reason, detail=detail), None
@@ -74,9 +78,5 @@ async def render_stored(
             return await runtime.worker.run(render, *arguments)
         return render(*arguments)
 
-    others: dict[str, bytes | None] = {}
-    rendering, prepared = await render_with(others)
-    while prepared and prepared.needs_states:
-        others |= {key: await runtime.run_state(target, key) for key in prepared.needs_states}
-        rendering, prepared = await render_with(others)
+    rendering, _ = await with_other_states(render_with, partial(runtime.run_state, target))
     return rendering

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from msgspec import Struct
@@ -14,8 +14,9 @@ from gateway.buffer.protocol import Entry, Outcome, Queue, Unavailable
 from gateway.events.codec import CACHED_BODIES, LARGEST_CACHED_BODY
 from gateway.events.packing import pack, unpack
 from gateway.events.verdicts import Damaged, why_dead
-from gateway.targets.base import Answer, Sender, Verdict
+from gateway.targets.base import BACKEND_REASONS, Answer, Sender, Verdict
 from gateway.transform.pipeline import Pipeline, Prepared
+from gateway.transform.shape.state import StatesNeeded, with_other_states
 from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
 
 _HUGE_EVENT_BYTES = 4 * 1024 * 1024
@@ -27,12 +28,50 @@ _States = dict[str, bytes | None]
 _unpack_cached = lru_cache(CACHED_BODIES)(unpack)
 
 
-class Attempt(Struct, frozen=True, gc=False):
-    result: Outcome | Answer | None
-    """An outcome if that settles the event, the answer if not, None if it was withdrawn."""
+class Taken(Struct, frozen=True, gc=False):
+    """The target read the event and took it, even if it made nothing of it."""
+
+    outcome: Outcome
+    edits: Counter[str]
+
+
+class Rejected(Struct, frozen=True, gc=False):
+    """The target says that the event is bad."""
+
+    outcome: Outcome
+    edits: Counter[str]
+
+
+class NotSent(Struct, frozen=True, gc=False):
+    """The gateway itself skipped the event, or found that it cannot be sent."""
+
+    outcome: Outcome
     edits: Counter[str] | None = None
+
+
+class TargetDown(Struct, frozen=True, gc=False):
+    """No event would have got through, whether for the target's fault or for ours."""
+
+    answer: Answer
+
+
+class Unclear(Struct, frozen=True, gc=False):
+    """Either the event or the target may be at fault."""
+
+    answer: Answer
     state_if_dead: bytes | None = None
-    """For an unclear answer: the run state to store if the event is judged to be bad."""
+    """The run state to store if the event is judged to be bad."""
+
+
+class Withdrawn(Struct, frozen=True, gc=False):
+    """The queue has taken the entry back."""
+
+
+AttemptResult = Taken | Rejected | NotSent | TargetDown | Unclear | Withdrawn
+
+
+def our_fault(detail: str) -> TargetDown:
+    return TargetDown(Answer(Verdict.UNAVAILABLE, detail=detail))
 
 
 class Attempter:
@@ -50,47 +89,35 @@ class Attempter:
         self._worker = worker
         self._huge = asyncio.Lock()
 
-    async def attempt(self, queue: Queue, entry: Entry) -> Attempt:
+    async def attempt(self, queue: Queue, entry: Entry) -> AttemptResult:
         if entry.is_damaged:
             damage = Damaged("its key name, job or type fails the checksum")
-            return Attempt(Outcome("dead", *why_dead(damage)))
+            return NotSent(Outcome("dead", *why_dead(damage)))
         # Huge ones go one at a time, or a slow target would hold `concurrency` of them in memory.
         async with self._huge if entry.size > _HUGE_EVENT_BYTES else nullcontext():
             return await self._attempt(queue, entry)
 
-    async def _attempt(self, queue: Queue, entry: Entry) -> Attempt:
+    async def _attempt(self, queue: Queue, entry: Entry) -> AttemptResult:
         try:
             packed = entry.packed or await queue.load(entry)
             run = entry.run if self.pipeline.stateful else None
             state = await queue.run_state(run) if run else None
+            prepare = partial(self._prepare, entry, packed, state)
+            prepared = await with_other_states(prepare, queue.run_state)
         except Unavailable as error:
-            return Attempt(
-                None if entry.withdrawn else Answer(Verdict.UNAVAILABLE, detail=str(error))
-            )
-        try:
-            others: _States = {}
-            prepared = await self._prepare(entry, packed, state, others)
-            while isinstance(prepared, Prepared) and prepared.needs_states:
-                others |= {key: await queue.run_state(key) for key in prepared.needs_states}
-                prepared = await self._prepare(entry, packed, state, others)
-        except Unavailable as error:
-            return Attempt(Answer(Verdict.UNAVAILABLE, detail=str(error)))
+            return Withdrawn() if entry.withdrawn else our_fault(str(error))
         except WorkerDied as error:
-            return Attempt(Answer(Verdict.UNCLEAR, detail=str(error)))
+            return Unclear(Answer(Verdict.UNCLEAR, detail=str(error)))
         except OSError as error:
-            return Attempt(
-                Answer(Verdict.UNAVAILABLE, detail=f"no process for large events: {error}")
-            )
-        result: Outcome | Answer | None
-        if isinstance(prepared, Outcome):
-            result, edits = prepared, None
-        else:
-            result, edits = await self._send(entry, prepared), prepared.edits
-        if isinstance(result, Outcome) and result.state == "dead":
-            result = replace(result, run_state=await self._state_if_dead(entry, packed, state))
-        elif isinstance(result, Answer) and result.verdict is Verdict.UNCLEAR:
-            return Attempt(result, edits, await self._state_if_dead(entry, packed, state))
-        return Attempt(result, edits)
+            return our_fault(f"no process for large events: {error}")
+        result = prepared if isinstance(prepared, NotSent) else await self._send(entry, prepared)
+        match result:
+            case Taken(outcome) | Rejected(outcome) | NotSent(outcome) if outcome.state == "dead":
+                kept = await self._state_if_dead(entry, packed, state)
+                return replace(result, outcome=replace(outcome, run_state=kept))
+            case Unclear(answer):
+                return Unclear(answer, await self._state_if_dead(entry, packed, state))
+        return result
 
     async def _state_if_dead(
         self, entry: Entry, packed: bytes, state: bytes | None
@@ -107,7 +134,7 @@ class Attempter:
 
     async def _prepare(
         self, entry: Entry, packed: bytes, state: bytes | None, others: _States
-    ) -> Prepared | Outcome:
+    ) -> Prepared | NotSent:
         position, at = entry.position, entry.accepted_at
         arguments = self.pipeline, packed, entry.key_name, position, state, at, others
         if (
@@ -125,31 +152,41 @@ class Attempter:
         await asyncio.sleep(0)
         return prepared
 
-    async def _send(self, entry: Entry, prepared: Prepared) -> Outcome | Answer | None:
-        states = prepared.run_state, prepared.other_states
+    async def _send(self, entry: Entry, prepared: Prepared) -> AttemptResult:
+        states, edits = (prepared.run_state, prepared.other_states), prepared.edits
         if prepared.skipped:
-            return Outcome("skipped", prepared.skipped, prepared.detail, None, *states)
+            return NotSent(
+                Outcome("skipped", prepared.skipped, prepared.detail, None, *states), edits
+            )
         for body in prepared.bodies:
             if self._before_send:
                 await self._before_send()
             if entry.withdrawn:
-                return None
+                return Withdrawn()
             answer = await self.sender.send(body, entry.job, entry.replay)
-            if answer.verdict is Verdict.BAD_EVENT:
-                return Outcome("dead", answer.reason, answer.detail, answer.status)
-            if answer.verdict is not Verdict.DELIVERED:
-                return answer
-        return Outcome("delivered", "", prepared.detail, None, *states)
+            match answer.verdict:
+                case Verdict.BAD_EVENT:
+                    dead = Outcome("dead", answer.reason, answer.detail, answer.status)
+                    if answer.reason in BACKEND_REASONS:
+                        return Taken(dead, edits)
+                    return (Rejected if answer.reason == "rejected" else NotSent)(dead, edits)
+                case Verdict.UNAVAILABLE:
+                    return TargetDown(answer)
+                case Verdict.UNCLEAR:
+                    return Unclear(answer)
+        return Taken(Outcome("delivered", "", prepared.detail, None, *states), edits)
 
 
 def _prepare(
     body_of: Callable[[bytes], bytes], pipeline: Pipeline, packed: bytes, *arguments: Any
-) -> Prepared | Outcome:
+) -> Prepared | NotSent:
     try:
         return pipeline.prepare(body_of(packed), *arguments)
+    except StatesNeeded:
+        raise
     except Exception as error:
         reason, detail = why_dead(error)
-        return Outcome("dead", reason, detail[:_LONGEST_DETAIL])
+        return NotSent(Outcome("dead", reason, detail[:_LONGEST_DETAIL]))
 
 
 def _packed_state_if_dead(
@@ -158,7 +195,7 @@ def _packed_state_if_dead(
     return pipeline.state_if_dead(unpack(packed), position, state)
 
 
-def _prepare_packed(*arguments: Any) -> Prepared | Outcome:
+def _prepare_packed(*arguments: Any) -> Prepared | NotSent:
     """Unpickling a large body would stall the event loop; unpacking it in a thread does not."""
     prepared = _prepare(unpack, *arguments)
     if isinstance(prepared, Prepared):

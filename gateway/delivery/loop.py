@@ -10,15 +10,25 @@ from msgspec import Struct
 
 from gateway.buffer.protocol import Entry, Outcome, Queue
 from gateway.config.sections.delivery import Delivering
-from gateway.delivery.attempt import Attempt, Attempter
+from gateway.delivery.attempt import (
+    Attempter,
+    AttemptResult,
+    NotSent,
+    Rejected,
+    Taken,
+    TargetDown,
+    Unclear,
+    Withdrawn,
+    our_fault,
+)
 from gateway.delivery.backoff import NEVER, Backoff, FailureStreak
 from gateway.delivery.breaker import Breaker
 from gateway.delivery.health import Health
 from gateway.delivery.poison import MOST_SUSPECTS, PoisonDetector, Suspect, poison
 from gateway.delivery.rejections import RejectionStreak
 from gateway.delivery.report import Report
-from gateway.delivery.witness import Witness, WitnessResult, was_taken
-from gateway.targets.base import Answer, Verdict
+from gateway.delivery.witness import Witness, WitnessResult
+from gateway.targets.base import Answer
 
 _QUICK_SECONDS = 1
 _REFUSAL_DOUBLINGS = 3
@@ -46,7 +56,7 @@ class TargetLoop:
         self._queue = queue
         self._report = report
         self._loop = asyncio.get_running_loop()
-        self._attempts: set[asyncio.Task[Outcome | Answer | None]] = set()
+        self._attempts: set[asyncio.Task[AttemptResult]] = set()
         self._retries_under_way: set[Suspect] = set()
         self._hurried = self._stopped = self._woken = False
         self._timer: asyncio.TimerHandle | None = None
@@ -142,7 +152,7 @@ class TargetLoop:
         while turn := self._next_turn():
             self._start(turn)
 
-    def _start(self, turn: _Turn) -> asyncio.Task[Outcome | Answer | None]:
+    def _start(self, turn: _Turn) -> asyncio.Task[AttemptResult]:
         self._attempts.add(task := self._loop.create_task(self._work(turn)))
         return task
 
@@ -153,11 +163,11 @@ class TargetLoop:
             if (turn := self._next_turn()) is None:
                 await self._may_probe.wait()
                 continue
-            result = await asyncio.shield(self._start(turn))
-            if isinstance(result, Answer):
-                return result.verdict is not Verdict.UNAVAILABLE
-            if result and (was_taken(result) or result.reason == "rejected"):
-                return True
+            match await asyncio.shield(self._start(turn)):
+                case TargetDown():
+                    return False
+                case Taken() | Rejected() | Unclear():
+                    return True
 
     def _next_turn(self) -> _Turn | None:
         """Claim the next entry to try, or else arrange to be called when there may be one."""
@@ -196,23 +206,24 @@ class TargetLoop:
                 self._timer.cancel()
             self._timer = self._loop.call_later(max(0.001, when - now), self._dispatch)
 
-    async def _work(self, turn: _Turn) -> Outcome | Answer | None:
+    async def _work(self, turn: _Turn) -> AttemptResult:
         entry, suspect, started = turn.entry, turn.suspect, turn.started
         try:
-            attempt = await self._try(entry)
-            result = attempt.result
-            if isinstance(result, Outcome) and result.reason == "rejected":
-                result = await self._refused(entry, result)
-            if isinstance(result, Outcome):
-                self._finish(entry, suspect, result, attempt.edits)
-                if was_taken(result):
+            result = await self._try(entry)
+            if isinstance(result, Rejected) and not await self._refused(entry, result.outcome):
+                result = Withdrawn()
+            match result:
+                case Taken(outcome, edits):
+                    self._finish(entry, suspect, outcome, edits)
                     self._delivered(suspect, started)
-            elif result is None:
-                self._give_back(entry, suspect)
-            elif result.verdict is Verdict.UNAVAILABLE:
-                self._unavailable(entry, suspect, result)
-            else:
-                await self._unclear(entry, suspect, result, started, attempt.state_if_dead)
+                case Rejected() | NotSent():
+                    self._finish(entry, suspect, result.outcome, result.edits)
+                case Withdrawn():
+                    self._give_back(entry, suspect)
+                case TargetDown(answer):
+                    self._unavailable(entry, suspect, answer)
+                case Unclear(answer, state_if_dead):
+                    await self._unclear(entry, suspect, answer, started, state_if_dead)
         except asyncio.CancelledError:
             self._give_back(entry, suspect)
             raise
@@ -222,18 +233,16 @@ class TargetLoop:
         self._dispatch()
         return result
 
-    async def _try(self, entry: Entry) -> Attempt:
+    async def _try(self, entry: Entry) -> AttemptResult:
         try:
-            attempt = await self.attempter.attempt(self._queue, entry)
+            result = await self.attempter.attempt(self._queue, entry)
         except Exception as error:
             # Our own fault, so it must neither count against the event nor end its delivery.
             self._report.log.exception("an attempt failed unexpectedly")
-            attempt = Attempt(
-                Answer(Verdict.UNAVAILABLE, detail=f"internal: {type(error).__name__}")
-            )
-        if isinstance(attempt.result, Answer):
-            self._report.failed(attempt.result)
-        return attempt
+            result = our_fault(f"internal: {type(error).__name__}")
+        if isinstance(result, TargetDown | Unclear):
+            self._report.failed(result.answer)
+        return result
 
     def _delivered(self, suspect: Suspect | None, started: float) -> None:
         self._witness.reset()
@@ -245,32 +254,32 @@ class TargetLoop:
         for guilty in convicted:
             self._finish(guilty.entry, guilty, poison(guilty))
 
-    async def _refused(self, entry: Entry, outcome: Outcome) -> Outcome | None:
-        """Return the dead letter, or None if the target may be at fault and the event must wait."""
+    async def _refused(self, entry: Entry, outcome: Outcome) -> bool:
+        """Tell whether the event is to blame. If the target may be, the event must wait."""
         refusals = self._refusals
         refusals.add(entry.job)
         if not refusals.are_many:
-            return outcome
+            return True
         if len(self._attempts) > 1:
-            return None
+            return False
         said = await self._witness.ask_last()
         if said is WitnessResult.NONE and not refusals.spans_jobs:
-            return outcome
+            return True
         if said is WitnessResult.NONE or refusals.seconds > self._settings.retry.suspect_seconds:
             said = said if said.is_taken else await self._witness.ask_ahead(entry)
         if said is WitnessResult.TAKEN:
             refusals.end()
-            return outcome
+            return True
         if said is WitnessResult.TAKEN_AHEAD:
             refusals.end()  # it may have been mended just now, so the event gets another try
-            return None
+            return False
         self._report.refuses_all(outcome)
         refusals.blames_target = refusals.blames_target or await self._requeue_refused(
             refusals.began_at
         )
         if said is not WitnessResult.FAILED_AHEAD:
             self._streak.next_start = monotonic() + self._poison.backoff.after(_REFUSAL_DOUBLINGS)
-        return None
+        return False
 
     def _unavailable(self, entry: Entry, suspect: Suspect | None, answer: Answer) -> None:
         self._breaker.open(answer.retry_after)

@@ -10,9 +10,8 @@ from enum import Enum, auto
 
 import structlog
 
-from gateway.buffer.protocol import Entry, Outcome, Queue
-from gateway.delivery.attempt import Attempt
-from gateway.targets.base import BACKEND_REASONS, Answer
+from gateway.buffer.protocol import Entry, Queue
+from gateway.delivery.attempt import AttemptResult, Rejected, Taken, TargetDown, Unclear
 
 log = structlog.get_logger()
 
@@ -33,7 +32,7 @@ class WitnessResult(Enum):
 
 
 class Witness:
-    def __init__(self, queue: Queue, attempt: Callable[[Entry], Awaitable[Attempt]]) -> None:
+    def __init__(self, queue: Queue, attempt: Callable[[Entry], Awaitable[AttemptResult]]) -> None:
         self._queue = queue
         self._attempt = attempt
         self.is_out = False
@@ -47,11 +46,14 @@ class Witness:
     async def ask_last(self) -> WitnessResult:
         with self._alone():
             entry = self._taken_ahead or await self._queue.last_delivered()
-            result = (await self._attempt(entry)).result if entry else None
-            if isinstance(result, Answer) or _was_refused(result):
-                return WitnessResult.REFUSED
-            if was_taken(result):
-                return WitnessResult.TAKEN
+            match await self._attempt(entry) if entry else None:
+                case Taken():
+                    return WitnessResult.TAKEN
+                case TargetDown() | Unclear():
+                    return WitnessResult.REFUSED
+                # A conflict is how some backends say that they have the event already.
+                case Rejected(outcome) if outcome.status != 409:
+                    return WitnessResult.REFUSED
         return WitnessResult.NONE
 
     async def ask_ahead(self, failing: Entry, *, again: bool = False) -> WitnessResult:
@@ -64,7 +66,7 @@ class Witness:
             if entry and (entry.job, entry.position) == (failing.job, failing.position):
                 entry = await self._queue.pending_after(entry)
             self._tried_through = entry or (None if again else self._tried_through)
-            if entry and was_taken((await self._attempt(entry)).result):
+            if entry and isinstance(await self._attempt(entry), Taken):
                 self._taken_ahead = entry
                 return WitnessResult.TAKEN_AHEAD
             if entry:
@@ -80,15 +82,3 @@ class Witness:
             log.warning("could not test the target with another event", error=type(error).__name__)
         finally:
             self.is_out = False
-
-
-def was_taken(result: Outcome | Answer | None) -> bool:
-    """Whether the backend read the event and accepted it, even if it made nothing of it."""
-    return isinstance(result, Outcome) and (
-        result.state == "delivered" or result.reason in BACKEND_REASONS
-    )
-
-
-def _was_refused(result: Outcome | None) -> bool:
-    """A conflict is how some backends say that they have the event already."""
-    return result is not None and result.reason == "rejected" and result.status != 409

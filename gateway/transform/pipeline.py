@@ -37,7 +37,6 @@ from gateway.transform.shape.run_ends import as_its_run_stands, skip_if_late, wi
 from gateway.transform.shape.state import (
     OtherStates,
     RunState,
-    StatesNeeded,
     dump_state,
     job_lineage_key,
     load_state,
@@ -75,8 +74,6 @@ class Prepared(Struct, frozen=True):
     """By EDIT_REASONS."""
     other_states: tuple[tuple[str, bytes], ...] = ()
     """The changed states of its job and its parents, by key, to be stored like `run_state`."""
-    needs_states: tuple[str, ...] = ()
-    """If there are any, nothing was prepared: also load these states, and ask again."""
 
 
 class Pipeline:
@@ -124,7 +121,7 @@ class Pipeline:
     ) -> Prepared:
         """`position` is the event's place in the buffer, the same each time. Raises `Unfit`.
 
-        `other_states` has those that `needs_states` has asked for; None says that none is known.
+        It raises `StatesNeeded` for states that `other_states` lacks, unless that is None.
         """
         edits: Counter[str] = Counter()
         claims = self.claims_at(accepted_at)
@@ -152,8 +149,6 @@ class Pipeline:
             else:
                 bodies = self._bodies(event, edits, others)
             skipped, detail = None, _story(edits) if state else ""
-        except StatesNeeded as needed:
-            return Prepared([], None, "", None, Counter(), needs_states=needed.args)
         except Skip as skip:
             bodies, skipped, detail = [], str(skip.reason), skip.detail
             edits.clear()

@@ -25,6 +25,7 @@ from gateway.locations.statements import statements_in
 from gateway.service.stored_names import stored_learner
 from gateway.transform.rewrite.learned import EVERYONE, Scope, scope_of
 from gateway.transform.sent import SentNaming
+from gateway.transform.shape.state import EveryState
 
 
 @click.command()
@@ -132,7 +133,7 @@ class _Previewer:
         senders += [Principal(name, each.job_namespaces) for name, each in config.receivers.items()]
         self._senders = sorted(senders, key=lambda each: each.key_name != key_name)
         self._position = 0
-        self._states: dict[str, dict[str, bytes]] = {name: {} for name in self.pipelines}
+        self._states = {name: EveryState() for name in self.pipelines}
 
     def clean(self, document: InputEvent) -> CleanEvent | Unreadable:
         if len(document.body) > self._max_bytes:
@@ -160,11 +161,7 @@ class _Previewer:
         summary, states = event.summary, self._states[target]
         run = run_key(summary.run_id, summary.namespace, summary.job) or ""
         given = self.pipelines[target], event.body, self._key_name, self._position, states.get(run)
-        others: dict[str, bytes | None] = {}
-        rendering, prepared = render(*given, other_states=others)
-        while prepared and prepared.needs_states:
-            others |= {key: states.get(key) for key in prepared.needs_states}
-            rendering, prepared = render(*given, other_states=others)
+        rendering, prepared = render(*given, other_states=states)
         if prepared:
             states.update(prepared.other_states)
             if prepared.run_state:

@@ -5,13 +5,16 @@ positions. So an event that comes again, in a retry or a replay, never meets its
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from hashlib import blake2b
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from gateway.events.relations import JOB_LINEAGE_PREFIX
+
+_Result = TypeVar("_Result")
 
 _VERSION = b"\x01"
 _HEADER_BYTES = 5
@@ -119,6 +122,30 @@ class RunState(Struct, omit_defaults=True):
 
 class StatesNeeded(Exception):
     """Its arguments are the keys of states that have not been loaded."""
+
+
+async def with_other_states(
+    prepare: Callable[[dict[str, bytes | None]], Awaitable[_Result]],
+    load: Callable[[str], Awaitable[bytes | None]],
+) -> _Result:
+    """Call `prepare` again with the states that it asks for, until it has all that it needs."""
+    loaded: dict[str, bytes | None] = {}
+    while True:
+        try:
+            return await prepare(loaded)
+        except StatesNeeded as needed:
+            keys = needed.args
+        loaded |= {key: await load(key) for key in keys}
+
+
+class EveryState(dict[str, bytes | None]):
+    """For a caller that has all states in memory: one that is not here does not exist."""
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
+    def __missing__(self, key: str) -> None:
+        return None
 
 
 class OtherStates:

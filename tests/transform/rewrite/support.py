@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from math import inf
 
 from pydantic import TypeAdapter
 
@@ -12,6 +13,7 @@ from gateway.targets.registry import Target, make_adapter
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import Known
 from gateway.transform.rewrite.rewriter import Rewriter
+from gateway.transform.shape.state import EveryState
 from tests.support.events import facet, run_event
 
 LAKE = {"metalake": "lake"}
@@ -61,9 +63,7 @@ def pipeline_for(rewrite=None, discovered=None, **settings):
 
 def prepare_with(states, pipeline, body, key, position, run):
     """Prepare an event with the states that it asks for, and keep those that it changes."""
-    given, others = (body, key, position, states.get(run)), {}
-    while (prepared := pipeline.prepare(*given, other_states=others)).needs_states:
-        others |= {each: states.get(each) for each in prepared.needs_states}
+    prepared = pipeline.prepare(body, key, position, states.get(run), inf, EveryState(states))
     if prepared.run_state is not None:
         states[run] = prepared.run_state
     states.update(prepared.other_states)
