@@ -21,6 +21,8 @@ from tests.support.interruptions import (
     recorded_graph,
     sequence,
 )
+from tests.support.postgres import Postgres
+from tests.support.replicas import TIMEOUT_SECONDS, Replicas, through_every_mishap
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -44,11 +46,10 @@ def marquez(server):
 def behind_gateway(marquez, backend, gateway):
     """Empties Marquez, and gives a new gateway and the relay through which it delivers."""
 
-    async def start(rewrite=None, buffer=None, **settings):
+    async def start(rewrite=None, **settings):
         marquez.tables.clear()
         relay = await backend(Relay, server=marquez)
         config = {"rewrite": rewrite} if rewrite else {}
-        config |= {"buffer": buffer} if buffer else {}
         return await gateway(targets={"marquez": relay.target(**settings)}, **config), relay
 
     return start
@@ -91,21 +92,33 @@ async def test_order_by_job_alone_leaves_another_graph(marquez, behind_gateway, 
     assert marquez.tables.graph() != recorded_graph(name, "serial")
 
 
+@pytest.fixture
+def posted_one_at_a_time(marquez, gateway, recordings):
+    """Gives the events of that name, and what the target is to be sent, which Marquez now holds."""
+
+    async def post(name):
+        if name in PIPELINES:
+            events = (await recordings.of(name)).events
+        else:
+            events = corpus() if name == "corpus" else sequence(name)
+        # The gateway takes an event that it has just had for a producer's retry.
+        events = list({json.dumps(event): event for event in events}.values())
+        idle = await gateway(start=False, rewrite=LAKE, targets={"marquez": marquez.target()})
+        bodies = await previewed(idle, events)
+        await post_one_at_a_time(marquez, bodies)
+        runs = {event["run"]["runId"] for event in bodies if "run" in event}
+        assert held(marquez)["runs"].keys() >= runs
+        return events, bodies
+
+    return post
+
+
 @pytest.mark.parametrize("name", [*SEQUENCES, "corpus", *PIPELINES])
 async def test_a_pause_an_outage_and_a_crash_change_nothing(
-    marquez, behind_gateway, gateway, recordings, name
+    marquez, behind_gateway, posted_one_at_a_time, name
 ):
-    if name in PIPELINES:
-        events = (await recordings.of(name)).events
-    else:
-        events = corpus() if name == "corpus" else sequence(name)
-    # The gateway takes an event that it has just had for a producer's retry.
-    events = list({json.dumps(event): event for event in events}.values())
-    idle = await gateway(start=False, rewrite=LAKE, targets={"marquez": marquez.target()})
-    bodies = await previewed(idle, events)
-    await post_one_at_a_time(marquez, bodies)
+    events, bodies = await posted_one_at_a_time(name)
     serial, found = held(marquez), {}
-    assert serial["runs"].keys() >= {event["run"]["runId"] for event in bodies if "run" in event}
 
     for interruption in INTERRUPTIONS:
         running, relay = await behind_gateway(LAKE)
@@ -118,20 +131,20 @@ async def test_a_pause_an_outage_and_a_crash_change_nothing(
     assert MarquezGraph(bodies).edges() == serial["tables"]
 
 
-@pytest.mark.parametrize("interruption", INTERRUPTIONS)
-@pytest.mark.parametrize("name", SEQUENCES)
-async def test_they_change_nothing_on_one_kafka_partition_either(
-    marquez, behind_gateway, broker, name, interruption
+@pytest.mark.parametrize("name", [*SEQUENCES, "corpus", *PIPELINES])
+async def test_nor_does_anything_that_befalls_three_replicas(
+    marquez, posted_one_at_a_time, backend, gateway, name
 ):
-    await post_one_at_a_time(marquez, sequence(name))
+    events, _ = await posted_one_at_a_time(name)
     serial = held(marquez)
-    # A gateway that was killed holds the partition until its session ends.
-    buffer = broker.buffer(partitions=1, write_timeout_seconds=30, session_timeout_seconds=4)
-    running, relay = await behind_gateway(buffer=buffer)
+    marquez.tables.clear()
+    relay = await backend(Relay, server=marquez)
+    targets = {"marquez": relay.target(timeout_seconds=TIMEOUT_SECONDS)}
 
-    await interruption(running, relay, sequence(name))
+    with Postgres() as own:
+        config = {"buffer": own.buffer(), "rewrite": LAKE, "targets": targets}
+        await through_every_mishap(await Replicas.start(gateway, 3, **config), own, relay, events)
 
-    assert marquez.tables.graph() == recorded_graph(name, "serial")
     assert held(marquez) == serial
 
 
