@@ -32,6 +32,7 @@ lint: $(VENV)/.test
 
 bench: $(VENV)/.test
 	tools/install-nginx
+	tools/install-postgres
 	$(BIN)/python -m benchmarks $(ARGS)
 
 pins:

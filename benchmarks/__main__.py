@@ -8,20 +8,22 @@ from pathlib import Path
 
 import click
 
-from benchmarks import backlog, datasets, large, lookup, peers, sending, slow
+from benchmarks import backlog, datasets, large, lookup, peers, postgres, sending, slow
 from benchmarks.backends import Backends
 from benchmarks.bench import Bench
 from benchmarks.processes import machine_ticks
 from benchmarks.report import Scorecard
 
 PARTS = {
-    "peers": peers,
-    "large": large,
-    "slow": slow,
-    "backlog": backlog,
-    "datasets": datasets,
-    "lookup": lookup,
-    "send": sending,
+    "peers": peers.run,
+    "large": large.run,
+    "slow": slow.run,
+    "backlog": backlog.run,
+    "postgres": postgres.run,
+    "postgres-backlog": postgres.run_backlog,
+    "datasets": datasets.run,
+    "lookup": lookup.run,
+    "send": sending.run,
 }
 
 
@@ -40,7 +42,7 @@ def main(parts: tuple[str, ...], rounds: int, size: int, directory: str) -> None
     bench = Bench(scratch, Backends(scratch / "backends"), Scorecard(), rounds, size)
     for name in parts or PARTS:
         before = machine_ticks()
-        PARTS[name].run(bench)
+        PARTS[name](bench)
         worked, stolen = (now - then for now, then in zip(machine_ticks(), before, strict=True))
         print(f"\nSteal time: {stolen / (worked + stolen + 1):.0%} of the CPU that was wanted.")
     bench.scorecard.print()

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
@@ -16,13 +16,17 @@ from benchmarks.backends import Backends
 from benchmarks.bench import Bench
 from benchmarks.processes import peak_mb, wait_for
 from benchmarks.report import table
-from gateway.buffer.opening import open_buffer
+from gateway.buffer.admin import EventQuery
 from gateway.buffer.protocol import Record
 from gateway.config.root import Config
 from gateway.events.codec import decode
 from gateway.events.footprint import footprint_of
 from gateway.events.model import summarize
 from gateway.events.packing import pack
+from tests.buffer.support import open_delivering
+from tests.support.ports import free_port
+
+Settings = dict[str, Any]
 
 _LIVE_EVENTS = 2000
 _RATE = 400
@@ -30,7 +34,7 @@ _MOST_TURNS = 25
 _SHORTEST_TURN = 4000
 
 
-def preload(path: Path, targets: dict[str, Any], bodies: Iterator[bytes]) -> None:
+def preload(buffer: Settings, targets: dict[str, Any], bodies: Iterator[bytes]) -> None:
     """Store events through the buffer's own interface, which is quicker than posting them."""
 
     def record(body: bytes) -> Record:
@@ -41,11 +45,12 @@ def preload(path: Path, targets: dict[str, Any], bodies: Iterator[bytes]) -> Non
         )
 
     async def append_all() -> None:
-        config = Config.model_validate(subjects.gateway_config({"path": path}, targets))
-        buffer = await open_buffer(config)
+        config = Config.model_validate(subjects.gateway_config(buffer, targets))
+        opened = await open_delivering(config)
         while batch := [record(body) for body in islice(bodies, 2000)]:
-            await buffer.append(batch)
-        await buffer.close()
+            await opened.append(batch)
+            await opened.admin.search(EventQuery(), 1)  # waits until PostgreSQL's inbox is empty
+        await opened.close()
 
     asyncio.run(append_all())
 
@@ -53,19 +58,17 @@ def preload(path: Path, targets: dict[str, Any], bodies: Iterator[bytes]) -> Non
 class _Backlog:
     """Marquez was down while events piled up and some more were posted; now it is back."""
 
-    def __init__(self, bench: Bench, size: int, stack: ExitStack) -> None:
+    def __init__(self, bench: Bench, size: int, buffer: Settings, stack: ExitStack) -> None:
         self.size = size
-        self._path = bench.directory / f"backlog-{size}"
-        self._marquez = Backends(bench.directory / f"backend-{size}")
+        self.buffer = buffer
+        self._marquez = Backends(bench.directory / f"backend-{free_port()}")
         late = {"marquez": self._marquez.targets(retry={"max_seconds": 0.5})["marquez"]}
         bodies = events.stream()
         first = next(bodies)
         self._first_run = decode(first)["run"]["runId"]
-        preload(self._path, late, chain([first], islice(bodies, size - _LIVE_EVENTS - 1)))
+        preload(buffer, late, chain([first], islice(bodies, size - _LIVE_EVENTS - 1)))
         targets, began = bench.backends.targets() | late, time.monotonic()
-        self._server = stack.enter_context(
-            subjects.gateway(bench.directory, targets, {"path": str(self._path)})
-        )
+        self._server = stack.enter_context(subjects.gateway(bench.directory, targets, buffer))
         self.figures = {"Start s": time.monotonic() - began}
         load.pace([self._server.port], bodies, _LIVE_EVENTS, _RATE)
         stack.enter_context(self._marquez.up())
@@ -89,31 +92,46 @@ class _Backlog:
         self.figures["Peak RSS MB"] = peak_mb(self._server.pid)
         self.figures["Drain events/s"] = (self.size - self._early) / self._seconds
         self.figures["trace s"] = _trace_seconds(self._server, self._first_run)
-        self.figures["Disk MB"] = (self._path / "buffer.db").stat().st_size / 1e6
 
     def _delivered(self) -> int:
         return max(self._marquez.counts())
 
 
 def run(bench: Bench) -> None:
+    compare(
+        bench,
+        "SQLite",
+        lambda size: {"path": str(bench.directory / f"backlog-{size}")},
+        lambda buffer: Path(buffer["path"], "buffer.db").stat().st_size,
+    )
+
+
+def compare(
+    bench: Bench,
+    database: str,
+    new_buffer: Callable[[int], Settings],
+    disk_bytes: Callable[[Settings], int],
+) -> None:
     with bench.backends.up(), ExitStack() as stack:
-        with subjects.gateway(bench.directory, bench.backends.targets()) as server:
+        with subjects.gateway(bench.directory, bench.backends.targets(), new_buffer(0)) as server:
             with bench.backends.expecting(_LIVE_EVENTS):
                 load.pace([server.port], events.stream(), _LIVE_EVENTS, _RATE)
             without = peak_mb(server.pid)
-        both = long, short = [_Backlog(bench, bench.backlog // n, stack) for n in (1, 10)]
+        sizes = bench.backlog, bench.backlog // 10
+        both = long, short = [_Backlog(bench, size, new_buffer(size), stack) for size in sizes]
         # The two drain in turns, the other one frozen, as the machine's speed drifts.
         turns = max(1, min(_MOST_TURNS, short.size // _SHORTEST_TURN))
         rates = [[each.drain_to((turn + 1) / turns) for each in both] for turn in range(turns)]
         for each in (short, long):
             each.sum_up()
+            each.figures["Disk MB"] = disk_bytes(each.buffer) / 1e6
     table(
-        f"A backlog at one target of three (with none: {without:.0f} MB)",
+        f"{database}: a backlog at one target of three (with none: {without:.0f} MB)",
         ["Events", *long.figures],
         [[f"{each.size:,}", *each.figures.values()] for each in (short, long)],
     )
     peak = long.figures["Peak RSS MB"]
-    name = f"backlog of {bench.backlog:,}"
+    name = f"{database} backlog of {bench.backlog:,}"
     bench.scorecard.judge(f"Memory, {name} / none", [peak / without], 1.3, 1.1)
     by_turn = [of_long / of_short for of_long, of_short in rates]
     bench.scorecard.judge(f"Drain rate, {name} / a tenth of it", by_turn, 0.8, 1.0)

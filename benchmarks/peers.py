@@ -30,7 +30,14 @@ _RATE = 200
 class Servers:
     """A subject that events are posted to, `count` of them in each turn at full speed."""
 
-    def __init__(self, servers: Sequence[subjects.Server], backends: Backends, count: int) -> None:
+    def __init__(
+        self,
+        servers: Sequence[subjects.Server],
+        backends: Backends,
+        count: int,
+        database_pid: int | None = None,
+    ) -> None:
+        self._database_pid = database_pid
         self._pids = [server.pid for server in servers]
         self._ports = [server.port for server in servers]
         self._backends = backends
@@ -38,12 +45,18 @@ class Servers:
         self._bodies = events.stream()
 
     def saturate(self) -> Figures:
-        before, began = self._cpu_ms(), time.monotonic()
+        before, database_before, began = self._cpu_ms(), self._database_ms(), time.monotonic()
         with self._backends.expecting(self._count):
             load.saturate(self._ports, self._bodies, self._count)
+            accepted = self._count / (time.monotonic() - began)
         rate = self._count / (time.monotonic() - began)
         time.sleep(1.1)  # work that was put off, such as a checkpoint, belongs to these events
-        return {"CPU ms/event": (self._cpu_ms() - before) / self._count, "events/s": rate}
+        return {
+            "CPU ms/event": (self._cpu_ms() - before) / self._count,
+            "Server's CPU": (self._database_ms() - database_before) / self._count,
+            "accepted/s": accepted,
+            "events/s": rate,
+        }
 
     def pace(self) -> Figures:
         before = self._cpu_ms()
@@ -55,6 +68,9 @@ class Servers:
             "CPU ms/event at 200/s": (self._cpu_ms() - before) / _PACED,
             "RSS MB": sum(map(resident_mb, self._pids)),
         }
+
+    def _database_ms(self) -> float:
+        return cpu_seconds(self._database_pid) * 1000 if self._database_pid else 0.0
 
     def _cpu_ms(self) -> float:
         return sum(map(cpu_seconds, self._pids)) * 1000
@@ -77,7 +93,10 @@ class Composite:
 
 
 def in_rounds(
-    title: str, rounds: int, rivals: Mapping[str, Servers | Composite]
+    title: str,
+    rounds: int,
+    rivals: Mapping[str, Servers | Composite],
+    columns: Sequence[str] = COLUMNS,
 ) -> dict[str, dict[str, list[float]]]:
     results: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in rivals}
     shuffler = random.Random(0)
@@ -88,10 +107,10 @@ def in_rounds(
             for column, value in getattr(rivals[name], turn)().items():
                 results[name][column].append(value)
     rows = [
-        [name, *(median(figures[column]) if figures[column] else "-" for column in COLUMNS)]
+        [name, *(median(figures[column]) if figures[column] else "-" for column in columns)]
         for name, figures in results.items()
     ]
-    table(f"{title} (medians of {rounds} rounds)", ["Subject", *COLUMNS], rows)
+    table(f"{title} (medians of {rounds} rounds)", ["Subject", *columns], rows)
     return results
 
 

@@ -10,10 +10,11 @@ import uvloop
 from aiohttp import web
 
 from benchmarks import events, subjects
-from benchmarks.backlog import preload
+from benchmarks.backlog import Settings, preload
 from benchmarks.bench import Bench
 from benchmarks.report import table
 from tests.support.ports import free_port
+from tests.support.postgres import Postgres
 
 _DELAY = 0.05
 _EVENTS_PER_JOB = 200
@@ -34,6 +35,9 @@ def run(bench: Bench) -> None:
         rate = _rate(bench, concurrency, bodies)
         rows.append([name, rate, share := rate / (at_once / _DELAY)])
         bench.scorecard.judge(f"Share of {at_once} / 50 ms: {name}", [share], 0.85, 0.95)
+    with Postgres(fsync="on") as server:
+        rate = _rate(bench, 8, islice(events.stream(shared_table=True), 4000), server.buffer())
+    rows.append(["the same chain on PostgreSQL", rate, rate * _DELAY])
     table("A backend that takes 50 ms", ["Pending", "events/s", "Share"], rows)
 
 
@@ -44,14 +48,17 @@ def _behind_flood(flood: int, jobs: int) -> Iterator[bytes]:
     )
 
 
-def _rate(bench: Bench, concurrency: int, bodies: Iterator[bytes]) -> float:
+def _rate(
+    bench: Bench, concurrency: int, bodies: Iterator[bytes], buffer: Settings | None = None
+) -> float:
     port, path = free_port(), bench.directory / "slow"
     target = {"type": "marquez", "url": f"http://127.0.0.1:{port}", "concurrency": concurrency}
     targets = {"slow": target | {"retry": {"max_seconds": 0.5}}}
-    preload(path, targets, bodies)
-    with subjects.gateway(bench.directory, targets, {"path": str(path)}):
+    buffer = buffer or {"path": str(path)}
+    preload(buffer, targets, bodies)
+    with subjects.gateway(bench.directory, targets, buffer):
         rate = uvloop.run(_serve_slowly(port))
-    shutil.rmtree(path)
+    shutil.rmtree(path, ignore_errors=True)
     return rate
 
 
