@@ -57,13 +57,15 @@ class _Body(aiohttp.BytesPayload):
     def __init__(self, body: bytes) -> None:
         super().__init__(body)
         self._may_write = may_write.get()
+        self.was_stopped = False
 
     async def write_with_length(self, writer: AbstractStreamWriter, _: int | None) -> None:
         for start in range(0, len(self._value), _ONE_WRITE_BYTES):
             if start:
                 await asyncio.sleep(0)
             if self._may_write and not self._may_write():
-                raise OSError("this replica's lease has not been renewed")
+                self.was_stopped = True
+                raise OSError
             await writer.write(self._value[start : start + _ONE_WRITE_BYTES])
 
     def forget(self) -> None:
@@ -200,6 +202,8 @@ class Transport:
             # the body, and the collector counts objects, not bytes: each retry would keep a copy.
             for cause in causes(error):
                 cause.__traceback__ = None
+            if payload and payload.was_stopped:
+                raise Unreachable(Stage.CONNECTION, "this replica's lease has lapsed") from None
             if response is None:  # otherwise the status stands, whatever follows it
                 if progress.reused and isinstance(error, aiohttp.ClientConnectionError):
                     return None

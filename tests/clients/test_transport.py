@@ -12,7 +12,7 @@ import pytest
 from yarl import URL
 
 from gateway.clients.failures import Broken, TimedOut, Unreachable
-from gateway.clients.transport import Transport
+from gateway.clients.transport import Transport, may_write
 from tests.clients.servers import (
     OK,
     answering,
@@ -341,3 +341,20 @@ async def test_no_request_gets_the_answer_to_an_abandoned_one(connect, ending):
         with contextlib.suppress(TimedOut):
             await post(b"first")
         assert (await post()).status == 200
+
+
+@pytest.mark.parametrize("allowed_writes", [0, 1])
+async def test_no_write_is_made_once_the_lease_has_lapsed(connect, allowed_writes):
+    received, ended = bytearray(), asyncio.Event()
+
+    async def read_all(reader, _):
+        received.extend(await reader.read())
+        ended.set()
+
+    answers = iter([True] * allowed_writes)
+    may_write.set(lambda: next(answers, False))
+    async with raw_server(read_all) as url:
+        with pytest.raises(Unreachable, match="lease has lapsed"):
+            await connect(url)(b"\1" * 1024**2)
+        await ended.wait()
+    assert received.count(1) <= allowed_writes * 256 * 1024
