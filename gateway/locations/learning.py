@@ -3,8 +3,6 @@
 import time
 from collections.abc import Sequence
 
-import structlog
-
 from gateway.buffer.protocol import EventSink, Receipt, Record, Unavailable
 from gateway.config.root import Config
 from gateway.locations.learner import Learner
@@ -12,8 +10,6 @@ from gateway.locations.recorder import ClaimChange
 from gateway.locations.statements import Statement, TableAt, may_state_something, statements_in
 from gateway.transform.rewrite.learned import Scope, scope_of
 from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
-
-log = structlog.get_logger()
 
 
 class Learning:
@@ -41,13 +37,11 @@ class Learning:
             if not may_state_something(record.footprint):
                 continue
             try:
-                changes = self._changes(record, await self._statements(record.footprint))
-                self.learner.recorder.apply(changes, record.summary.event_time, accepted_at)
-            except Exception as error:
-                # It has been accepted, and would hold up every event behind it.
-                log.error(
-                    "learned nothing from an event", job=record.summary.job, error=repr(error)
-                )
+                statements = await self._statements(record.footprint)
+            except Unavailable:  # it can no longer be refused, and must not wait for a process
+                statements = statements_in(record.footprint)
+            changes = self._changes(record, statements)
+            self.learner.recorder.apply(changes, record.summary.event_time, accepted_at)
         return self.learner.take_unsaved()
 
     async def append(self, buffer: EventSink, records: Sequence[Record]) -> list[Receipt]:

@@ -1,6 +1,7 @@
 """A gateway as one of several on PostgreSQL: it delivers only while it holds the lease."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 
@@ -23,6 +24,7 @@ log = structlog.get_logger()
 _FINISH_SECONDS = 0.75
 """For requests under way at a hand-over. Only a target that takes longer waits for its own."""
 _AGAIN_SECONDS = 1
+_START_SECONDS = 5
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -32,6 +34,7 @@ class Replica:
         self._buffer = buffer
         self._names = StoredNames(buffer.settings)
         self._task: asyncio.Task[None] | None = None
+        self._has_tried = asyncio.Event()
         self._is_stepping_down = self._is_stopping = False
         gateway.ask_leader = buffer.relay.ask
         gateway.routing.before_send = self._before_send
@@ -39,9 +42,12 @@ class Replica:
             report_of_replica(gateway.config, gateway.config_problem, gateway.refusals())
         )
 
-    def start(self) -> None:
-        """The admin port must be listening."""
+    async def start(self) -> None:
+        """Return once it is known whether this replica delivers. The admin port must be open."""
         self._task = asyncio.create_task(self._run())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0 if self._buffer.problem else _START_SECONDS):
+                await self._has_tried.wait()
 
     async def stop(self) -> None:
         """Hand over. The backlog is left to the next leader."""
@@ -55,13 +61,16 @@ class Replica:
     async def _run(self) -> None:
         while not self._is_stopping:
             try:
-                await self._buffer.until_elected()
+                if not await self._buffer.ask_for_lease():
+                    self._has_tried.set()
+                    await self._buffer.lease.until_won()
                 await self._lead()
                 log.warning("this replica has lost the lease, and stops delivering")
             except Exception as error:
                 is_expected = isinstance(error, Unavailable | OSError | ConfigError)
                 log.error("this replica cannot deliver", error=str(error), exc_info=not is_expected)
             finally:
+                self._has_tried.set()
                 self._is_stepping_down = True
                 await self._step_down()
                 self._is_stepping_down = False
@@ -71,10 +80,11 @@ class Replica:
     async def _lead(self) -> None:
         gateway, buffer = self._gateway, self._buffer
         async with gateway.changing:
-            learner = Learner(None, await asyncio.to_thread(self._names.locations))
+            learner = await asyncio.to_thread(lambda: Learner(None, self._names.locations()))
             await buffer.lead(gateway.learn_with(learner).learn_from)
             await gateway.begin_delivering(self._names)
         gateway.ask_leader = None
+        self._has_tried.set()
         log.info("this replica delivers", lease_seconds=buffer.lease.seconds)
         admin = gateway.config.admin
         own_url = URL.build(scheme="http", host=_LOOPBACK_FOR.get(admin.host, admin.host))

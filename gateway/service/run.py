@@ -73,6 +73,8 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
         )
         stack.push_async_callback(admin.close)
         admin_url = await admin.start("admin", config.admin.host, config.admin.port, None)
+        if replica:
+            await replica.start()
         stack.push_async_callback(ingest.close)
         gateway.http_ingest.add_routes(ingest.app)
         tls = gateway.tls.context if gateway.tls else None
@@ -82,8 +84,6 @@ async def _serve(path: Path | None, loaded: Loaded) -> None:
             "listening", url=url, admin=admin_url, targets=list(config.targets), version=__version__
         )
 
-        if replica:
-            replica.start()
         reloading = asyncio.create_task(gateway.reloader.run())
         await stop_signals.get()
         gateway.stopping = True

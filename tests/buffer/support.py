@@ -33,15 +33,18 @@ def plan_for(buffer, targets=("a",), **sections):
 
 async def open_delivering(config):
     """Open the buffer with its queues, which on PostgreSQL takes the lease."""
+    buffer = await open_buffer(config)
+    if config.buffer.type == "postgres":
+        await begin_delivering(buffer)
+    return buffer
 
+
+async def begin_delivering(buffer):
     async def learn_nothing(_):
         return {}
 
-    buffer = await open_buffer(config)
-    if config.buffer.type == "postgres":
-        await buffer.until_elected()
-        await buffer.lead(learn_nothing)
-    return buffer
+    assert await buffer.ask_for_lease()
+    await buffer.lead(learn_nothing)
 
 
 def record(job="job", number=0, replay=None, **overrides):

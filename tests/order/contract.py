@@ -8,6 +8,7 @@ import json
 import random
 import signal
 
+import psycopg
 import pytest
 
 from tests.order.random_pipelines import (
@@ -119,9 +120,7 @@ class OrderContract:
     def start(self, gateway, settings):
         async def start(**targets):
             buffer = json.loads(json.dumps(settings, default=str))
-            running = await gateway(buffer=buffer, rewrite=REWRITE, targets=targets)
-            await ready(running)
-            return running
+            return await gateway(buffer=buffer, rewrite=REWRITE, targets=targets)
 
         return start
 
@@ -199,8 +198,7 @@ class OrderContract:
         await until(lambda: 3001 in numbers(target))
         await ask(running, "targets/t/pause")
         await running.accept(event("stored", 3002))
-        await running.kill()
-        await ready(await running.start())
+        await kill_and_start(running)
         await ask(running, "targets/t/resume")
         await until(lambda: 3002 in numbers(target))
         assert set(numbers(target)) == {3001, 3002}
@@ -310,12 +308,12 @@ class Trouble:
         return 422 if number_of(event) in self.rejected and number_of(event) else None
 
 
-async def ready(running):
-    async def is_ready():
-        async with running.session.get(f"{running.url}/readyz") as response:
-            return response.status == 200
-
-    await until(is_ready)
+async def kill_and_start(running):
+    await running.kill()
+    if (buffer := running.config["buffer"]).get("type") == "postgres":
+        with psycopg.connect(buffer["url"]) as db:  # spares the test the wait for the lease's end
+            db.execute(f"UPDATE {buffer['schema']}.lease SET expires_at = now()")
+    await running.start()
 
 
 async def inflict(fault, running, trouble, events, chance):
@@ -330,8 +328,7 @@ async def inflict(fault, running, trouble, events, chance):
         await until(lambda: trouble.failures > 6)
         trouble.outage = None
     elif fault == "kill":
-        await running.kill()
-        await ready(await running.start())
+        await kill_and_start(running)
     elif fault == "replay":
         await ask(running, "targets/t/replay", job=chance.choice(events)["job"]["name"])
     else:

@@ -43,7 +43,7 @@ class EngineAdmin(EngineInspector):
     async def replay(
         self, target: str, query: EventQuery, force: bool, dry_run: bool = False
     ) -> Replayed:
-        await self._queue(target)
+        await self._queue(self._store, target)
         matches = await self._ask(queries.first_matches, query)
         return await self._rewind(
             [(target, *match) for match in matches], force, dry_run, with_purged=True
@@ -67,7 +67,7 @@ class EngineAdmin(EngineInspector):
         return purged
 
     async def set_paused(self, target: str, paused: bool) -> None:
-        queue = await self._queue(target)
+        queue = await self._queue(self._store, target)
         await self._store.writer.call(targets.set_paused, queue.target, paused)
         queue.set_paused(paused)
 
@@ -86,11 +86,11 @@ class EngineAdmin(EngineInspector):
         await self._store.catch_up()
         return await super()._ask(query, *args)
 
-    async def _queue(self, target: str) -> TargetQueue:
-        if target not in self._store.queues:
-            await self._ask(targets.target_row, target)
+    async def _queue(self, store: OpenBuffer, target: str) -> TargetQueue:
+        if target not in store.queues:
+            await store.reader.call(targets.target_row, target)
             raise Conflict(f"target {target!r} is no longer in the config; put it back first")
-        return self._store.queues[target]
+        return store.queues[target]
 
     async def _rewind(
         self,
@@ -108,7 +108,7 @@ class EngineAdmin(EngineInspector):
         # With several targets it is tried first, so that a refusal rarely comes halfway.
         if dry_run or len(chosen) > 1:
             for target, firsts in chosen.items():
-                queue = await self._queue(target)
+                queue = await self._queue(self._store, target)
                 jobs.update(plan := await self._plan(queue, firsts, force))
                 queued += await self._ask(replays.count, queue.target, plan, with_purged)
         if not dry_run:
@@ -155,7 +155,7 @@ class EngineAdmin(EngineInspector):
     async def _halt(self, store: OpenBuffer, target: str) -> TargetQueue:
         while True:
             async with store.backlog_lock:
-                queue = await self._queue(target)
+                queue = await self._queue(store, target)
                 if (earlier := store.rewinds.get(queue.target)) is None:
                     queue.begin_rewind()
                     return queue

@@ -43,6 +43,7 @@ class OpenBuffer:
         self._urgent = asyncio.Event()
         """Set when deliveries wait for that write."""
         self._flushing = asyncio.Lock()
+        self._is_stopped = False
         self._upkeep: list[asyncio.Task[None]] = []
 
     async def configure(self, retention: Retention) -> None:
@@ -74,6 +75,7 @@ class OpenBuffer:
 
     async def stop(self) -> None:
         """Outcomes that have not been flushed are lost, so their events will be sent again."""
+        self._is_stopped = True
         tasks = [*self._upkeep, *self.rewinds.values()]
         for task in tasks:
             task.cancel()
@@ -147,6 +149,8 @@ class OpenBuffer:
     async def _rewind(self, queue: TargetQueue) -> int:
         queued = 0
         while True:
+            if self._is_stopped:
+                raise Unavailable("delivery has stopped here; look whether the replay was queued")
             try:
                 # A rewound job's unwritten outcome would later strike its event off the queue.
                 if queue.finished:

@@ -110,11 +110,11 @@ class PostgresBuffer:
             await store.configure(Retention(plan, self._clock))
         self._use(plan)
 
-    async def until_elected(self) -> None:
-        """Ask for the lease, and return once it is ours. `step_down` must follow."""
+    async def ask_for_lease(self) -> bool:
+        """Tell whether it is ours. If not, each heartbeat asks again until `step_down`."""
         self._want_lease()
         await self.lease.beat()
-        await self.lease.until_won()
+        return self.lease.epoch > 0
 
     async def lead(self, learn: Learn) -> None:
         """Open the queues. Raises `Unavailable`."""

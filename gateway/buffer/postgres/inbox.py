@@ -197,7 +197,8 @@ class LeadersBuffer(OpenBuffer):
             if arrivals[0][0].position <= self._moved_through:
                 self.has_gone_back.set()
                 return
-            await self._persistently(self._move, arrivals, await self._learn(arrivals))
+            learned = await self._persistently(self._learn, arrivals)
+            await self._persistently(self._move, arrivals, learned)
             async with self._moved:
                 self._moved.notify_all()
             size = sum(stored_bytes(record) for _, record, _ in arrivals)

@@ -1,6 +1,7 @@
 """Passing a request to the leader, and its reply back in parts, through two tables."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from time import monotonic
@@ -30,9 +31,10 @@ class Relay:
 
     async def ask(self, request: bytes) -> AsyncGenerator[bytes]:
         """Yield the reply. Raises `NoLeader` only if the request was never carried out."""
-        number = await self._thread.call(_put_request, self._replica, request)
-        give_up_at = monotonic() + _HAND_OVER_SECONDS
+        number = secrets.randbits(63)
         try:
+            await self._thread.call(_put_request, number, self._replica, request)
+            give_up_at = monotonic() + _HAND_OVER_SECONDS
             while True:
                 parts = await self._thread.call(_take_parts, number, monotonic() > give_up_at)
                 if parts is None:
@@ -78,10 +80,9 @@ class Relay:
             ending.add_done_callback(lambda done: done.exception())
 
 
-def _put_request(db: Database, sender: str, request: bytes) -> int:
+def _put_request(db: Database, number: int, sender: str, request: bytes) -> None:
     db.run("DELETE FROM relay_requests WHERE sender NOT IN (SELECT id FROM replicas)")
-    statement = "INSERT INTO relay_requests (sender, request) VALUES (?, ?) RETURNING id"
-    return int(db.value(statement, sender, request))
+    db.insert("relay_requests (id, sender, request)", [(number, sender, request)])
 
 
 def _withdraw(db: Database, number: int) -> None:

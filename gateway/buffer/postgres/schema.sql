@@ -185,8 +185,9 @@ CREATE UNLOGGED TABLE replicas (
     report bytea NOT NULL
 );
 
+-- Ids are random, since a crash of the server would begin a sequence anew.
 CREATE UNLOGGED TABLE relay_requests (
-    id bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    id bigint PRIMARY KEY,
     sender text NOT NULL,
     taker text,
     request bytea NOT NULL
