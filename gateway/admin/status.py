@@ -63,6 +63,7 @@ class Status(Struct, frozen=True, kw_only=True):
     targets: dict[str, TargetStatus]
     buffer: BufferUsage
     running: bool = True
+    """Whether a gateway runs on the buffer, as far as can be told."""
     version: str | None = None
     now: float | None = None
     """The gateway's clock, for readers whose own is off."""
@@ -74,6 +75,12 @@ class Status(Struct, frozen=True, kw_only=True):
     """Those that share the buffer. Empty with SQLite."""
     delivery_problem: str | None = None
     """Why none of them delivers."""
+
+    @property
+    def unreadable(self) -> str | None:
+        """Why the buffer gave no figures, in which case `targets` is empty and means nothing."""
+        has_figures = self.targets or self.buffer.unrouted_events is not None
+        return None if has_figures else self.buffer.problem
 
 
 def report_of_replica(
@@ -90,24 +97,29 @@ def report_of_replica(
 def summarize_buffer(stored: BufferStatus, config: Config | None = None) -> Status:
     """Report what the buffer alone knows."""
     space = {name: getattr(stored, name) for name in BufferUsage.__struct_fields__}
-    is_delivered = any(each.delivers for each in stored.replicas)
+    in_force = sorted(name for name, backlog in stored.targets.items() if not backlog.removed)
+    reports = [msgspec.json.decode(r.report or b"{}", type=ReplicaReport) for r in stored.replicas]
+    # `migrate` holds the lease as a replica would, but makes no report and delivers nothing.
+    replicas = [
+        _describe(replica, report, in_force)
+        for replica, report in zip(stored.replicas, reports, strict=True)
+        if replica.report
+    ]
+    is_delivered = any(each.delivers for each in replicas)
+    types = {name: target.type for name, target in config.targets.items()} if config else {}
     targets = {}
     for name, backlog in stored.targets.items():
         state: ReportedState = Health().state(backlog)
         if state == "ok":
             state = "unknown" if is_delivered else "stopped"
-        targets[name] = TargetStatus(**structs.asdict(backlog), state=state)
-    reports = [msgspec.json.decode(r.report or b"{}", type=ReplicaReport) for r in stored.replicas]
-    in_force = sorted(name for name, backlog in stored.targets.items() if not backlog.removed)
+        targets[name] = TargetStatus(**structs.asdict(backlog), state=state, type=types.get(name))
     return Status(
         targets=targets,
         buffer=BufferUsage(**space),
-        running=False,
+        running=bool(replicas),
         refusals=newest_first(refusal for each in reports for refusal in each.refusals),
-        replicas=[
-            _describe(*each, in_force) for each in zip(stored.replicas, reports, strict=True)
-        ],
-        delivery_problem=_why_none_delivers(stored, config),
+        replicas=replicas,
+        delivery_problem=None if is_delivered else _why_none_delivers(stored, config),
     )
 
 
@@ -130,8 +142,8 @@ def _describe(replica: StoredReplica, report: ReplicaReport, in_force: list[str]
 def _why_none_delivers(stored: BufferStatus, config: Config | None) -> str | None:
     if stored.migration == "running":
         return "`migrate` has not finished; if it has stopped, run it again"
-    if not stored.replicas or any(each.delivers for each in stored.replicas):
-        return None
+    if not stored.replicas:
+        return "no gateway is running on this database" if stored.type == "postgres" else None
     if config and getattr(config.buffer, "await_migration", False) and not stored.migration:
         return "buffer.await_migration is set, and `migrate` has not run"
     return "one will take over when the last leader's lease has expired"

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import structs
 
 from gateway.admin import messages
-from gateway.admin.status import Status
+from gateway.admin.status import Status, TargetStatus
 from gateway.buffer.admin import (
     DeadLetter,
     DeadLetterQuery,
@@ -190,6 +190,13 @@ class AdminClient:
             f"{self._url} answered {response.status}, but not as this version's admin API does; "
             "is that the gateway's admin.port?"
         )
+
+
+def targets_in(status: Status) -> dict[str, TargetStatus]:
+    """A buffer that cannot be read must not pass for one that has no targets."""
+    if status.unreadable:
+        raise Failure(one_line(f"the buffer cannot be read: {status.unreadable}"))
+    return status.targets
 
 
 def _segment(text: str) -> str:

@@ -13,7 +13,7 @@ import click
 from gateway.admin.status import Status, TargetStatus
 from gateway.buffer.admin import Conflict, NeedsForce, NotFound
 from gateway.cli import options, output
-from gateway.cli.client import AdminClient, NotListening
+from gateway.cli.client import AdminClient, NotListening, targets_in
 from gateway.cli.errors import Failure
 from gateway.cli.options import asynchronous
 from gateway.cli.settings import admin_token, listener_url, load_config, no_such_target
@@ -55,7 +55,7 @@ class Replica:
 
     async def require_target(self, name: str) -> TargetStatus:
         """A misspelt name must not look like a target that has nothing to show."""
-        targets = (await self.status()).targets
+        targets = targets_in(await self.status())
         if name not in targets:
             raise Failure(no_such_target(name, targets))
         return targets[name]
@@ -165,7 +165,8 @@ async def _configured(
         return await _named(session, (url,), token or admin_token(config))
     except NotListening as failure:
         if not reads_only:
-            raise Failure(f"{failure.message}; this command needs a running gateway") from failure
+            advice = "this command needs a running gateway; if it runs elsewhere, pass --url"
+            raise Failure(f"{failure.message}; {advice}") from failure
     output.note(f"No gateway is running at {url}.")
     return await _stopped(stack, config, None, is_whole=True)
 
@@ -208,7 +209,8 @@ _url_option = click.option(
     "urls",
     type=options.url,
     multiple=True,
-    help="The admin port's URL, instead of the config's. Repeat it for each replica.",
+    help="The admin port's URL, instead of the config's. Repeat it for gateways that each "
+    "have their own buffer.",
 )
 _token_option = options.token_option("The admin token, instead of the config's.")
 _buffer_option = click.option(

@@ -18,7 +18,7 @@ import aiohttp
 import click
 
 from gateway.cli import options, output
-from gateway.cli.client import AdminClient
+from gateway.cli.client import AdminClient, targets_in
 from gateway.cli.documents import Document, InputEvent, Unreadable
 from gateway.cli.errors import Failure
 from gateway.cli.ingest_client import IngestClient, event_url
@@ -251,7 +251,7 @@ async def importing(
     admin: AdminClient, targets: Sequence[str], counts: Counter[str]
 ) -> AsyncIterator[list[TargetImport]]:
     """On leaving, in whatever way, wait until the gateway has queued the live events again."""
-    known = [name for name, each in (await admin.status()).targets.items() if not each.removed]
+    known = [name for name, each in targets_in(await admin.status()).items() if not each.removed]
     for name in targets:
         if name not in known:
             raise Failure(no_such_target(name, known))

@@ -1,4 +1,4 @@
-"""A buffer that is read directly, since no gateway runs on it."""
+"""A buffer that is read directly, since no gateway answers for it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -103,8 +103,7 @@ class StoppedBuffer:
         status = summarize_buffer(await self._inspector.status(), self._config)
         if self._config is None:
             return replace(status, buffer=replace(status.buffer, max_bytes=None))
-        types = {name: target.type for name, target in self._config.targets.items()}
-        targets = {name: replace(t, type=types.get(name)) for name, t in status.targets.items()}
+        targets = dict(status.targets)
         for name, target in targets.items():
             if target.pending > 1 and (ordering := self._ordering(name)):
                 targets[name] = replace(
@@ -128,8 +127,23 @@ async def open_stopped(
     try:
         inspector = await open_inspector(config)
         try:
+            if buffer.type == "postgres":
+                _tell_what_is_missing(summarize_buffer(await inspector.status(), config))
             yield StoppedBuffer(inspector, config, is_whole, names_from)
         finally:
             await inspector.close()
     except (CannotOpen, Unavailable) as error:
         raise Failure(one_line(str(error))) from error
+
+
+def _tell_what_is_missing(status: Status) -> None:
+    if leader := next((each.name for each in status.replicas if each.delivers), None):
+        output.note(
+            f"The replica {leader} delivers. To see targets' errors and the receivers too, "
+            "give any replica's admin port as --url."
+        )
+    else:
+        output.note(
+            "No replica delivers. Until one does, only `status` and `export` cover the events "
+            "that were accepted since the last one did."
+        )

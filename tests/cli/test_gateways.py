@@ -5,9 +5,14 @@ import shutil
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
+import pytest
+from aiohttp import web
 from prometheus_client import CollectorRegistry
 
+from gateway.admin.api import Api
 from gateway.admin.app import create_admin_app
+from gateway.admin.replies import errors_as_json
+from gateway.buffer.admin import Backlog, BufferStatus, Replayed
 from gateway.buffer.protocol import Unavailable
 from gateway.config.root import Config
 from tests.support.events import number_of, run_event
@@ -106,6 +111,49 @@ async def test_a_stranded_buffer_is_read_and_drained(cli, gateway, backend, tmp_
     assert (sent.returncode, sent.stdout) == (0, "6 events accepted.\n")
     await successor.drained()
     assert sorted(fresh.events, key=lambda e: e["job"]["name"]) == events[::2] + events[1::2]
+
+
+@pytest.fixture
+def replaying(aiohttp_server):
+    """`await replaying(...)` serves a buffer that queues one letter, and has these statuses."""
+
+    async def serve(*statuses):
+        admin = SimpleNamespace(
+            replay_dead_letters=AsyncMock(return_value=Replayed(chosen=1, queued=1, jobs=1)),
+            status=AsyncMock(side_effect=statuses),
+        )
+        nothing = {"refusals": list, "indexes": list, "health": dict, "receivers": dict}
+        runtime = SimpleNamespace(
+            config=Config(), buffer_admin=admin, config_problem=None, **nothing
+        )
+        app = web.Application(middlewares=[errors_as_json])
+        app.add_routes(Api(runtime, None, None).routes())
+        return "--url", (await aiohttp_server(app)).make_url("")
+
+    return serve
+
+
+@pytest.mark.parametrize(
+    "status",
+    [BufferStatus(type="sqlite", targets={}, problem="a bad page"), Unavailable("a bad page")],
+)
+async def test_a_buffer_without_figures_is_not_taken_for_an_empty_one(cli, replaying, status):
+    url = await replaying(status, status)
+    waited = await cli(None, "dead-letters", "replay", "--wait", *url, exits=1)
+    assert "queued, but cannot be followed" in waited.stderr
+    assert "a bad page" in waited.stderr
+    assert "a bad page" in (await cli(None, "pause", "t", *url, exits=1)).stderr
+
+
+async def test_a_wait_goes_on_while_no_replica_delivers_and_says_so(cli, replaying):
+    behind = {"t": Backlog(pending=1, oldest_pending_seconds=600)}
+    url = await replaying(
+        BufferStatus(type="postgres", targets=behind, migration="running"),
+        BufferStatus(type="postgres", targets={"t": Backlog()}),
+    )
+    waited = await cli(None, "dead-letters", "replay", "--wait", *url)
+    assert "Waiting for t: no replica delivers; `migrate` has not finished" in waited.stderr
+    assert "All were sent" in waited.stderr
 
 
 async def test_an_export_that_breaks_off_is_a_failure(cli, aiohttp_server):

@@ -46,7 +46,7 @@ def _with_query(command: Callable[..., Awaitable[None]]) -> Callable[..., Awaita
         filters = {name: rest.pop(name, None) for name in ("target", "reason", "since", "until")}
         check_period(filters["since"], filters["until"])
         if ids and (gateways.incomplete or len(gateways.buffers) > 1):
-            raise click.UsageError("each replica numbers its own dead letters: give one --url")
+            raise click.UsageError("each buffer numbers its own dead letters: give one --url")
         await command(gateways, DeadLetterQuery(ids=ids, **filters), **rest)
 
     return run
@@ -63,7 +63,7 @@ def dead_letters() -> None:
     "--limit",
     type=click.IntRange(min=1),
     metavar="N",
-    help=f"At most this many from each replica.  [default: {_ROWS_SHOWN}; all with --json]",
+    help=f"At most this many from each buffer.  [default: {_ROWS_SHOWN}; all with --json]",
 )
 @json_option
 @on_gateways(reads_only=True)

@@ -7,9 +7,10 @@ from uuid import UUID
 
 import click
 
-from gateway.admin.status import TargetStatus
+from gateway.admin.status import Status, TargetStatus
 from gateway.buffer.admin import EventQuery, Replayed
 from gateway.cli import output
+from gateway.cli.client import targets_in
 from gateway.cli.errors import Failure
 from gateway.cli.gateways import Gateways, Replica, on_gateways
 from gateway.cli.options import (
@@ -137,7 +138,7 @@ def _describe(replayed: Replayed, noun: str) -> str:
 
 
 async def _follow(replica: Replica, target: str | None, queued_at: float) -> None:
-    behind = await _still_behind(replica, target, queued_at)
+    status, behind = await _still_behind(replica, target, queued_at)
     total = sum(each.pending for each in behind.values())
     told: set[str] = set()
     with output.progress(f"{replica.prefix}Delivering", total) as advance:
@@ -145,25 +146,35 @@ async def _follow(replica: Replica, target: str | None, queued_at: float) -> Non
             if all(each.paused for each in behind.values()):
                 raise Failure(f"the events are queued, but {' and '.join(behind)} must be resumed")
             for name, each in behind.items():
-                cause = {"retrying": each.last_error, "waiting": each.waiting}.get(each.state)
+                causes = {
+                    "retrying": each.last_error,
+                    "waiting": each.waiting,
+                    "stopped": f"no replica delivers; {status.delivery_problem}",
+                }
+                cause = causes.get(each.state)
                 if cause and name not in told:
                     told.add(name)
                     output.note(f"Waiting for {name}: {shorten(cause, 300)}")
             advance(max(0, total - sum(each.pending for each in behind.values())))
             await asyncio.sleep(_POLL_SECONDS)
-            behind = await _still_behind(replica, target, queued_at)
+            status, behind = await _still_behind(replica, target, queued_at)
     output.note(f"{replica.prefix}All were sent; any that failed are in `dead-letters list`.")
 
 
 async def _still_behind(
     replica: Replica, target: str | None, queued_at: float
-) -> dict[str, TargetStatus]:
+) -> tuple[Status, dict[str, TargetStatus]]:
     """A busy target's backlog is never empty, so only events older than the replay count."""
     elapsed = time.monotonic() - queued_at
-    status = await replica.status()
-    return {
+    try:
+        status = await replica.status()
+        targets = targets_in(status)
+    except Failure as failure:
+        message = f"the events are queued, but cannot be followed: {failure.message}"
+        raise Failure(message) from failure
+    return status, {
         name: each
-        for name, each in status.targets.items()
+        for name, each in targets.items()
         if target in (None, name)
         and not each.removed
         and each.pending

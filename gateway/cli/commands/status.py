@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import click
 from msgspec import structs
 
-from gateway.admin.status import RefusedRequest, ReportedState, Status, TargetStatus
+from gateway.admin.status import RefusedRequest, ReplicaStatus, ReportedState, Status, TargetStatus
 from gateway.buffer.admin import BufferUsage
 from gateway.cli import output
 from gateway.cli.gateways import Gateways, Replica, on_gateways
@@ -17,6 +17,7 @@ from gateway.ingest.kafka.status import ReceiverState, ReceiverStatus
 # From the least to the most in need of attention.
 _STYLES: dict[ReportedState, str] = {
     "ok": "green",
+    "unknown": "dim",
     "removed": "dim",
     "paused": "yellow",
     "waiting": "yellow",
@@ -38,20 +39,20 @@ _REFUSALS_SHOWN = 10
 @json_option
 @on_gateways(reads_only=True)
 async def status(gateways: Gateways, as_json: bool) -> None:
-    """Show each target's backlog, each receiver's lag, and the latest refusals.
+    """Show each target's backlog, the replicas, receivers' lag, and the latest refusals.
 
     A target is ok, waiting (for discovery to read Gravitino), retrying (its events are held until
-    it is well again), paused, or removed (from the config; its backlog is kept). With no gateway
-    running, this reads the buffer, and calls the targets stopped.
+    it is well again), paused, or removed (from the config; its backlog is kept). It is stopped
+    while no gateway delivers. If none answers, this reads the buffer, and a target that a replica
+    elsewhere delivers to is then unknown.
 
     \b
     Examples:
       lineage-gateway status --config gateway.yaml
-      lineage-gateway status --url http://gateway-0:5081 --url http://gateway-1:5081
+      lineage-gateway status --url http://gateway:5081
       lineage-gateway status --json | jq .targets.catalog.pending
     """
-    # Every replica is asked: those that share a buffer still have their own errors and refusals.
-    reports = await gateways.each(Replica.status, gateways.replicas)
+    reports = await gateways.each(Replica.status)
     if not as_json:
         for index, (replica, report) in enumerate(reports):
             if index:
@@ -60,7 +61,8 @@ async def status(gateways: Gateways, as_json: bool) -> None:
                 output.say((replica.name, "bold underline"))
             _show(report)
     elif gateways.labelled:
-        replicas = {replica.name: report for replica, report in reports}
+        known = {replica.buffer: report for replica, report in reports}
+        replicas = {r.name: known[r.buffer] for r in gateways.replicas if r.buffer in known}
         output.json_line(output.fields_of({"targets": _totals(reports), "replicas": replicas}))
     else:
         output.json_line(output.fields_of(reports[0][1]))
@@ -68,11 +70,15 @@ async def status(gateways: Gateways, as_json: bool) -> None:
 
 def _totals(reports: Sequence[tuple[Replica, Status]]) -> dict[str, TargetStatus]:
     """Give each target its worst state anywhere, and its counts over the distinct buffers."""
+    # While none of them delivers, replicas cannot tell that they share a buffer, but name the same.
+    buffers = {
+        (report.delivery_problem and tuple(report.replicas)) or replica.buffer: report
+        for replica, report in reports
+    }.values()
     totals = {}
-    for name in dict.fromkeys(name for _, report in reports for name in report.targets):
-        seen = [(r.buffer, report.targets[name]) for r, report in reports if name in report.targets]
-        worst = max((target for _, target in seen), key=lambda t: list(_STYLES).index(t.state))
-        distinct = dict(seen).values()
+    for name in dict.fromkeys(name for report in buffers for name in report.targets):
+        distinct = [report.targets[name] for report in buffers if name in report.targets]
+        worst = max(distinct, key=lambda target: list(_STYLES).index(target.state))
         totals[name] = structs.replace(
             worst,
             oldest_pending_seconds=max(target.oldest_pending_seconds for target in distinct),
@@ -96,6 +102,10 @@ def _show(report: Status) -> None:
         )
     if report.receivers:
         _show_receivers(report.receivers)
+    if report.replicas:
+        _show_replicas(report.replicas)
+    if report.delivery_problem:
+        output.say(("No replica delivers:", "bold red"), report.delivery_problem)
     output.say(("Buffer:", "bold"), _describe_space(report.buffer))
     if report.buffer.problem:
         output.say(("Buffer problem:", "bold red"), report.buffer.problem)
@@ -108,13 +118,25 @@ def _show(report: Status) -> None:
         )
     for index in report.discovery:
         show_index(index)
-    if report.config_problem:
+    if report.config_problem and all(r.problem != report.config_problem for r in report.replicas):
         output.say(("The config file is not fully in force:", "bold red"))
         for line in report.config_problem.splitlines():
             output.say(f"  {line}")
     if report.refusals:
         output.say()
         _show_refusals(report.refusals)
+
+
+def _show_replicas(replicas: Sequence[ReplicaStatus]) -> None:
+    rows = [
+        (each.name, each.version, ("delivers", "green") if each.delivers else "stands by")
+        for each in replicas
+    ]
+    output.table(("Replica", "Version", "Role"), rows)
+    output.say()
+    for each in replicas:
+        for line in (each.problem or "").splitlines():
+            output.say((f"{each.name}:", "bold red"), line)
 
 
 def _show_receivers(receivers: Mapping[str, ReceiverStatus]) -> None:

@@ -32,13 +32,13 @@ _STYLES: dict[DeliveryState, str] = {
     "purged": "dim",
 }
 _FIXED_STORIES: dict[DeliveryState, str] = {
-    "done": "delivered or skipped; this buffer does not record which",
-    "dropped": "given up undelivered, past max_backlog_bytes or the buffer's retention",
+    "done": "delivered or skipped; the buffer that it was migrated from did not say which",
+    "dropped": "given up undelivered, past max_backlog_bytes",
     "purged": "its dead letter was deleted",
 }
 _NOTHING_FOUND = (
     "no retained event matches. It never arrived, was refused (`status` lists the latest "
-    "refusals), is older than the buffer's retention, or went to another replica. "
+    "refusals), is older than the buffer's retention, or went to a gateway with another buffer. "
     "--search finds part of a job's name."
 )
 _NOT_A_UUID = " A run id that is no UUID must be given whole, as its producer sent it."
@@ -70,7 +70,7 @@ _NOT_A_UUID = " A run id that is no UUID must be given whole, as its producer se
     default=100,
     show_default=True,
     metavar="N",
-    help="At most this many of the newest events from each replica.",
+    help="At most this many of the newest events from each buffer.",
 )
 @json_option
 @on_gateways(reads_only=True)
@@ -177,7 +177,7 @@ def _show(replica: Replica, event: StoredEvent, status: Status, only: str | None
     for name in names:
         if delivery := event.targets.get(name):
             state = (f"{delivery.state:9}", _STYLES[delivery.state])
-            story = _story(delivery, status.targets.get(name), status.running)
+            story = _story(delivery, status.targets.get(name), status)
         else:
             state, story = (
                 ("not sent ", "dim"),
@@ -187,7 +187,7 @@ def _show(replica: Replica, event: StoredEvent, status: Status, only: str | None
     output.say()
 
 
-def _story(delivery: Delivery, target: TargetStatus | None, running: bool) -> str:
+def _story(delivery: Delivery, target: TargetStatus | None, report: Status) -> str:
     detail = shorten(delivery.detail, 500)
     match delivery.state:
         case "delivered":
@@ -201,15 +201,17 @@ def _story(delivery: Delivery, target: TargetStatus | None, running: bool) -> st
             return f"{letter}: {detail}" if detail else letter
         case "pending":
             place = f"behind event {delivery.behind}" if delivery.behind else "in the queue"
-            return (delivery.waits_for or place) + _holdup(target, running)
+            return (delivery.waits_for or place) + _holdup(target, report)
     return _FIXED_STORIES[delivery.state]
 
 
-def _holdup(target: TargetStatus | None, running: bool) -> str:
+def _holdup(target: TargetStatus | None, report: Status) -> str:
     if target and target.state in ("paused", "removed"):
         return f"; the target is {target.state}"
     if target and target.state == "waiting":
         return f"; {target.waiting}"
     if target and target.last_error and (target.state == "retrying" or target.suspects):
         return f"; the target's last error: {shorten(target.last_error, 300)}"
-    return "" if running else "; the gateway is stopped"
+    if report.delivery_problem:
+        return "; no replica delivers"
+    return "" if report.running else "; the gateway is stopped"
