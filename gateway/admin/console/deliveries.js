@@ -68,7 +68,7 @@ function explain(name, delivery, event, failures) {
     case "unsent":
       return ["Not queued for this target. To backfill it: ", h("code", "lineage-gateway replay")];
     default:
-      return "Delivered or skipped; this buffer does not record which";
+      return "Delivered or skipped; the buffer that it was migrated from did not say which";
   }
 }
 

@@ -132,10 +132,18 @@ async function load(name, { address, shape = (value) => value, rest = SHORT_REST
     });
   }
   loadNew();
-  change({ trouble: [...requests.values()].find((each) => each.trouble)?.trouble });
+  // While no replica delivers only the status can be had, and its banner says so.
+  const expected = state.status?.delivery_problem ? [requests.get("status")] : requests.values();
+  change({ trouble: [...expected].find((each) => each?.trouble)?.trouble });
   const took = Math.min(performance.now() - began, LONGEST_COUNTED_MS);
-  request.due = performance.now() + took * (error ? 1 : rest);
+  request.due = performance.now() + took * (error || waitedForLeader() ? 1 : rest);
   if (isNew) onFirstAnswer();
+}
+
+/** A replica first waits for the leader's answer. That is slow, but no burden. */
+function waitedForLeader() {
+  const { delivery_problem: problem, targets = {} } = state.status ?? {};
+  return Boolean(problem) || Object.values(targets).some((each) => each.state === "unknown");
 }
 
 function listing(rows, asked) {

@@ -43,7 +43,7 @@ function topBar() {
     h(
       ".tools",
       { key: "tools" },
-      status && bufferGauge(status.buffer),
+      status?.buffer.bytes != null && bufferGauge(status.buffer),
       button("Switch between light and dark", switchTheme, "theme"),
       token.get() && status && button("Forget the token", () => lock(), "lock"),
     ),
@@ -51,7 +51,6 @@ function topBar() {
 }
 
 function bufferGauge(buffer) {
-  if (!buffer.max_bytes) return h("p.gauge", h("b", "Buffer"), buffer.type);
   const history = buffer.history_bytes ?? 0;
   const { needed, isHigh } = bufferUse(buffer);
   const bar = (name, size) => h("rect", { class: name, height: 1, width: size / buffer.max_bytes });

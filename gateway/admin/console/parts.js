@@ -34,6 +34,7 @@ const LOOKS = {
   connecting: ["warn", "clock"],
   pending: ["warn", "clock"],
   paused: ["info", "pause"],
+  stopped: ["bad", "pause"],
   dead: ["bad", "cross"],
   dropped: ["bad", "dash"],
 };

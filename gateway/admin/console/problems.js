@@ -14,7 +14,7 @@ const RECENT_SECONDS = 24 * 3600;
 
 export function verdict() {
   const all = problems();
-  const text = all.map((each) => each.brief).join(" · ") || "No problems seen";
+  const text = [...new Set(all.map((each) => each.brief))].join(" · ") || "No problems seen";
   const tone = all.some((each) => each.tone === "bad") ? "bad" : all.length ? "warn" : "good";
   return h("p.verdict.plain", { class: tone }, h("span", text));
 }
@@ -45,15 +45,12 @@ function problems() {
   const { status } = state;
   return [
     ...ofBuffer(status),
+    ofDelivery(status),
     ...ofTargets(Object.values(status.targets)),
     ...Object.entries(status.receivers).flatMap(ofReceiver),
     ofRefusals(status),
     ...status.discovery.map(ofIndex),
-    status.config_problem && {
-      brief: "config not in effect",
-      title: "The config file is not fully in effect:",
-      text: status.config_problem,
-    },
+    ...ofConfigs(status),
   ].filter(Boolean);
 }
 
@@ -79,6 +76,28 @@ function ofBuffer({ buffer, now }) {
     },
     bufferUse(buffer).isHigh && { brief: "buffer filling up" },
   ];
+}
+
+function ofDelivery({ delivery_problem: problem }) {
+  return (
+    problem && {
+      tone: "bad",
+      brief: "no replica delivers",
+      title: "No replica delivers:",
+      text: `${problem}. Events are still accepted, but the lists below are not updated.`,
+    }
+  );
+}
+
+function ofConfigs({ replicas, config_problem: own }) {
+  const all = replicas.length ? replicas : [{ problem: own }];
+  return all
+    .filter((each) => each.problem)
+    .map(({ name, problem }) => ({
+      brief: "config not in effect",
+      title: `The config file${name ? ` of ${name}` : ""} is not fully in effect:`,
+      text: problem,
+    }));
 }
 
 function ofTargets(targets) {

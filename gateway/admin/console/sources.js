@@ -1,4 +1,4 @@
-// Under the targets: what else the gateway reads.
+// Under the targets: what else the gateway reads, and its replicas.
 
 import { h } from "./dom.js";
 import { count, duration, plural } from "./format.js";
@@ -6,9 +6,15 @@ import { ago, badge } from "./parts.js";
 import { state } from "./store.js";
 
 export function sources() {
-  const { receivers, discovery } = state.status;
+  const { receivers, discovery, replicas } = state.status;
   const all = [...Object.entries(receivers).map(receiver), ...discovery.map(index)];
+  if (replicas.length) all.push(h("li.card", h("b", "Replicas"), replicas.map(replica)));
   return all.length > 0 && h("ul.sources", { "aria-label": "Sources" }, all);
+}
+
+function replica({ name, version, delivers, problem }) {
+  const props = { class: problem && "warn", title: `Version ${version}` };
+  return h("span.plain", props, name, delivers && h("b", " delivers"));
 }
 
 function receiver([name, { state: condition, url, lag, refused, lost, last_event_at: last }]) {

@@ -23,12 +23,13 @@ function card(name, target) {
   const rateNow = samples.at(-1)?.rate ?? 0;
   const waiting = target.pending > 0 && target.oldest_pending_seconds >= 1;
   const age = waiting && `oldest ${duration(target.oldest_pending_seconds)}`;
+  const isRemoved = target.state === "removed";
   const backlogTone = target.state === "ok" ? "quiet" : tone(target.state);
   return h(
     "article.card",
     { key: name, "aria-label": name, "data-state": target.state },
     h("header", h("h2", { title: name }, name), h("span.kind", target.type), badge(target.state)),
-    h("p.address", { title: target.url }, target.url ?? "No longer in the config"),
+    h("p.address", { title: target.url }, isRemoved ? "No longer in the config" : target.url),
     h(
       ".figures",
       figure("Rate", rate(rateNow), "events/s", sparkline(samples, "rate", "info")),
@@ -41,7 +42,7 @@ function card(name, target) {
       h("span", `${count(target.delivered)} delivered`),
       target.dropped > 0 && h("span.bad.plain", `${count(target.dropped)} dropped`),
       target.dead_letters > 0 && lettersLink(name, target.dead_letters),
-      target.state !== "removed" && pauseButton(name, target.state === "paused"),
+      !isRemoved && pauseButton(name, target.state === "paused"),
     ),
   );
 }
@@ -79,6 +80,8 @@ function condition(name, target) {
     const command = h("code", `lineage-gateway forget-target ${name}`);
     return h("p.condition", "Its backlog is kept until it returns, or until ", command);
   }
+  // Only the replica that delivers knows the URL, and how the target answers.
+  if (!target.url) return h("p.condition", "Its events wait for a replica to deliver them");
   if (target.last_error) {
     const current = target.state === "retrying" || target.suspects > 0;
     const suspects = target.suspects > 0 && ` · ${plural(target.suspects, "event")} in doubt`;

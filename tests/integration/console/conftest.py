@@ -1,10 +1,14 @@
-"""The console in headless Chromium, against the real process on each of its buffers."""
+"""The console in headless Chromium, against real processes on each of the buffers."""
+
+import asyncio
 
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.integration.kafka_broker import KafkaBroker
+from tests.support.gateway import Gateway
+from tests.support.postgres import Postgres
 from tests.support.tools import program
+from tests.support.waiting import until
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
@@ -12,28 +16,41 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")
-def broker(tmp_path_factory):
-    with KafkaBroker(tmp_path_factory.mktemp("kafka")) as started:
-        yield started
+def postgres():
+    with Postgres() as server:
+        yield server
 
 
-@pytest.fixture(params=["sqlite", "kafka"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def buffer(request):
     if request.param == "sqlite":
         return {"type": "sqlite"}
-    patience = {"write_timeout_seconds": 30, "session_timeout_seconds": 9}
-    return request.getfixturevalue("broker").buffer(partitions=1, **patience)
-
-
-@pytest.fixture
-def delivered(buffer):
-    """What the page calls a delivered event. Kafka does not tell one from a skipped one."""
-    return "done" if buffer["type"] == "kafka" else "delivered"
+    return request.getfixturevalue("postgres").buffer()
 
 
 @pytest.fixture
 def gateway(gateway, buffer):
-    return lambda **config: gateway(**{"buffer": buffer, **config})
+    """On PostgreSQL it gives a follower, whose `write_config` also writes that of its `leader`."""
+
+    async def start(**config):
+        config = {"buffer": buffer, **config}
+        if buffer["type"] == "sqlite":
+            return await gateway(**config)
+        both = await asyncio.gather(gateway(**config), gateway(**config))
+
+        async def leader_first():
+            delivering = [await each.metric("delivering") for each in both]
+            return any(delivering) and (both if delivering[0] else both[::-1])
+
+        def write_both(**config):
+            for each in both:
+                Gateway.write_config(each, **config)
+
+        leader, follower = await until(leader_first)
+        follower.leader, follower.write_config = leader, write_both
+        return follower
+
+    return start
 
 
 @pytest.fixture

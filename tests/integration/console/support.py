@@ -8,6 +8,7 @@ REWRITE = {"metalake": "lake", "sources": [{"namespace": "postgres://*", "catalo
 NARROW = {"width": 380, "height": 700}
 
 only_sqlite = pytest.mark.parametrize("buffer", ["sqlite"], indirect=True)
+only_postgres = pytest.mark.parametrize("buffer", ["postgres"], indirect=True)
 
 
 def verdict(page):

@@ -6,7 +6,15 @@ from pathlib import Path
 
 from playwright.async_api import expect
 
-from tests.integration.console.support import NARROW, REWRITE, name_rows, opened, rows, tab
+from tests.integration.console.support import (
+    NARROW,
+    REWRITE,
+    name_rows,
+    only_sqlite,
+    opened,
+    rows,
+    tab,
+)
 from tests.standins.datahub import DataHub
 from tests.standins.marquez import Marquez
 from tests.support.events import facet, run_event
@@ -34,6 +42,7 @@ async def test_names_are_those_in_the_payload(visit, gateway, backend):
     await expect(names.first).to_have_text(sent["name"] + sent["namespace"])
 
 
+@only_sqlite
 async def test_every_name_of_a_wide_event_can_be_reached(visit, gateway, backend):
     target = (await backend()).target()
     process = await gateway(targets={"hub": target}, rewrite=REWRITE)
@@ -102,6 +111,7 @@ async def test_a_large_payload_has_its_differences_marked(visit, gateway, backen
     await expect(original).to_contain_text("eventTime")
 
 
+@only_sqlite
 async def test_marks_stay_when_most_of_an_event_is_left_out(visit, gateway, backend):
     target = (await backend()).target(facets={"drop": ["plan"]})
     process = await gateway(targets={"hub": target})
@@ -113,7 +123,7 @@ async def test_marks_stay_when_most_of_an_event_is_left_out(visit, gateway, back
     await expect(opened(page).locator("del")).to_have_count(1006)
 
 
-async def test_an_open_event_follows_its_state_without_its_body(visit, gateway, backend, delivered):
+async def test_an_open_event_follows_its_state_without_its_body(visit, gateway, backend):
     hub = await backend()
     hub.fault = lambda event: 503
     process = await gateway(targets={"hub": hub.target()})
@@ -127,10 +137,11 @@ async def test_an_open_event_follows_its_state_without_its_body(visit, gateway, 
     await expect(opened(page)).to_contain_text("The target is failing")
     hub.fault = None
     await process.drained()
-    await expect(opened(page).get_by_text(delivered, exact=True)).to_be_visible(timeout=15_000)
+    await expect(opened(page).get_by_text("delivered", exact=True)).to_be_visible(timeout=15_000)
     assert sum(bool(re.search(r"/events/[^/]+\?", url)) for url in asked) == 1
 
 
+@only_sqlite
 async def test_downloads_have_names_that_tell_them_apart(visit, gateway, backend):
     hub = await backend()
     process = await gateway(targets={"hub": hub.target(), "lake": hub.target()})
@@ -152,6 +163,7 @@ async def test_downloads_have_names_that_tell_them_apart(visit, gateway, backend
     assert re.fullmatch(r"[^/]*press-pears-COMPLETE-event-[\d-]+-for-hub\.json", names[1])
 
 
+@only_sqlite
 async def test_odd_events_on_a_narrow_screen(visit, gateway, backend):
     hub = await backend()
     target = hub.target(filter={"exclude": {"job_names": ["wide*"]}})

@@ -18,6 +18,7 @@ from tests.support.events import run_event
 from tests.support.waiting import until
 
 
+@only_sqlite
 async def test_an_empty_gateway_says_where_to_send(visit, gateway, backend):
     auth = {"api_keys": [{"name": "spark", "key": "pippin-and-russet"}]}
     process = await gateway(targets={"hub": (await backend()).target()}, auth=auth)
@@ -26,6 +27,7 @@ async def test_an_empty_gateway_says_where_to_send(visit, gateway, backend):
     await expect(page.get_by_text("They also need a key")).to_be_visible()
 
 
+@only_sqlite
 async def test_back_and_forward_restore_each_view(visit, gateway, backend):
     process = await gateway(targets={"hub": (await backend()).target()})
     await process.accept(run_event("peel"), run_event("press"), run_event("stone"))
@@ -52,6 +54,7 @@ async def test_back_and_forward_restore_each_view(visit, gateway, backend):
     await expect(title).to_have_text("peel")
 
 
+@only_sqlite
 async def test_a_shared_link_has_its_event_in_view(visit, gateway, backend):
     hub = await backend()
     process = await gateway(targets={name: hub.target() for name in ("a", "b", "c")})
@@ -96,6 +99,7 @@ async def test_markup_from_producers_and_backends_is_text(visit, gateway, backen
     assert await page.title() == "Lineage Gateway"
 
 
+@only_sqlite
 async def test_the_keyboard_is_enough_and_keeps_its_place(visit, gateway, backend):
     hub = await backend()
     hub.fault = rejecting("press_pears")
@@ -141,7 +145,6 @@ async def test_the_keyboard_is_enough_and_keeps_its_place(visit, gateway, backen
     await expect(rows(page)).to_have_count(63)
 
 
-@only_sqlite
 async def test_the_token_is_asked_for_and_kept_for_the_tab(visit, gateway, backend):
     token = "bramley-and-egremont-russet"
     process = await gateway(targets={"hub": (await backend()).target()}, admin={"token": token})

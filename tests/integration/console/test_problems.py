@@ -9,14 +9,17 @@ from playwright.async_api import expect
 
 from tests.buffer.sqlite.damaging import events_on_leaf, fill, zero
 from tests.integration.console.support import (
+    only_postgres,
     only_sqlite,
     opened,
     rows,
     verdict,
 )
 from tests.integration.kafka.plain_topics import Topic
+from tests.integration.kafka_broker import KafkaBroker
 from tests.standins.gravitino_metadata import MetadataApi
 from tests.support.events import run_event
+from tests.support.gateway import Gateway
 from tests.support.ports import free_port
 
 
@@ -62,6 +65,34 @@ async def test_a_reload_shows_removed_targets_and_what_needs_a_restart(
     await expect(opened(page)).to_contain_text("The target is no longer in the config")
     await expect(opened(page)).to_contain_text("Not queued for this target")
     await expect(opened(page).get_by_role("tab")).to_have_text(["new"])
+
+
+@only_postgres
+async def test_replicas_are_listed_with_a_banner_while_none_delivers(
+    visit, gateway, backend, buffer
+):
+    targets = {"hub": (await backend()).target()}
+    follower = await gateway(targets=targets)
+    await follower.accept(run_event())
+    page = await visit(follower)
+    replicas = page.get_by_role("list", name="Sources").get_by_role("listitem")
+    await expect(replicas).to_contain_text(f":{follower.leader.port} delivers")
+    await expect(replicas).to_contain_text(f":{follower.port}")
+    await expect(verdict(page)).to_have_text("No problems seen")
+
+    Gateway.write_config(follower, buffer=buffer, targets={"new": targets["hub"]})
+    alert = page.get_by_role("alert")
+    await expect(alert).to_contain_text(re.compile(rf":{follower.port} is not.*targets \(new\)"))
+
+    follower.write_config(buffer={**buffer, "await_migration": True}, targets=targets)
+    await asyncio.gather(follower.stop(), follower.leader.stop())
+    await follower.start()
+    await expect(alert).to_have_text(re.compile("^No replica delivers: buffer.await_migration"))
+    await expect(verdict(page)).to_have_text("no replica delivers")
+    await expect(page.get_by_role("article", name="hub")).to_contain_text(
+        re.compile("openlineage.*stopped.*wait for a replica")
+    )
+    await expect(page.get_by_role("main")).not_to_contain_text("No longer in the config")
 
 
 async def test_each_pending_event_gives_its_own_reason(visit, gateway, backend):
@@ -143,7 +174,13 @@ async def test_damage_to_the_buffer_shows_at_the_top(visit, gateway, backend, tm
     await expect(opened(page)).to_contain_text("its producer must send it again")
 
 
-@pytest.mark.parametrize("buffer", ["kafka"], indirect=True)
+@pytest.fixture
+def broker(tmp_path_factory):
+    with KafkaBroker(tmp_path_factory.mktemp("kafka")) as started:
+        yield started
+
+
+@only_postgres
 async def test_receivers_show_their_lag_and_their_problems(visit, gateway, backend, broker):
     topic = await Topic(broker).create()
     await topic.write(run_event(), b"pears")

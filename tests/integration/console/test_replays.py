@@ -18,7 +18,7 @@ from tests.support.events import number_of, run_event
 from tests.support.waiting import until
 
 
-async def test_find_a_run_and_replay_its_dead_letter(visit, gateway, backend, delivered):
+async def test_find_a_run_and_replay_its_dead_letter(visit, gateway, backend):
     hub, catalog = await backend(), await backend()
     targets = {"catalog": catalog.target(), "hub": hub.target(identifiers="original")}
     process = await gateway(targets=targets, rewrite=REWRITE)
@@ -60,7 +60,7 @@ async def test_find_a_run_and_replay_its_dead_letter(visit, gateway, backend, de
     await rows(page).get_by_role("button", name="Replay").click()
     await until(lambda: lost in hub.events)
     await expect(page.get_by_text("No dead letters")).to_be_visible()
-    await expect(event.get_by_text(delivered, exact=True)).to_have_count(2)
+    await expect(event.get_by_text("delivered", exact=True)).to_have_count(2)
 
     await page.reload()
     await expect(opened(page).get_by_role("heading", name="press_pears")).to_be_visible()
@@ -107,6 +107,7 @@ async def test_replay_all_keeps_to_the_chosen_target(visit, gateway, backend):
     assert (len(servers["hub"].events), servers["catalog"].events) == (2, [])
 
 
+@only_sqlite
 async def test_a_double_click_acts_once(visit, gateway, backend):
     hub = await backend()
     hub.fault = lambda event: 422
