@@ -1,7 +1,7 @@
 """The status report: what the API serves, and what `status` makes from a stopped buffer."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit, urlunsplit
 
 import msgspec
@@ -9,11 +9,14 @@ from msgspec import Struct, structs
 
 from gateway import __version__
 from gateway.buffer.admin import Backlog, BufferStatus, BufferUsage, StoredReplica
-from gateway.config.root import Config
 from gateway.delivery.health import Health, State
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import ReceiverStatus
-from gateway.ingest.refusal import RefusalNote
+
+# The commands import this module, and with --url they need no config, which is slow to load.
+if TYPE_CHECKING:
+    from gateway.config.root import Config
+    from gateway.ingest.refusal import RefusalNote
 
 ReportedState = State | Literal["stopped", "unknown"]
 """`unknown` where the buffer is read directly, while a replica elsewhere delivers."""
@@ -84,7 +87,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 def report_of_replica(
-    config: Config, config_problem: str | None, refusals: list[RefusalNote]
+    config: "Config", config_problem: str | None, refusals: "list[RefusalNote]"
 ) -> ReplicaReport:
     return ReplicaReport(
         version=__version__,
@@ -94,7 +97,7 @@ def report_of_replica(
     )
 
 
-def summarize_buffer(stored: BufferStatus, config: Config | None = None) -> Status:
+def summarize_buffer(stored: BufferStatus, config: "Config | None" = None) -> Status:
     """Report what the buffer alone knows."""
     space = {name: getattr(stored, name) for name in BufferUsage.__struct_fields__}
     in_force = sorted(name for name, backlog in stored.targets.items() if not backlog.removed)
@@ -139,7 +142,7 @@ def _describe(replica: StoredReplica, report: ReplicaReport, in_force: list[str]
     )
 
 
-def _why_none_delivers(stored: BufferStatus, config: Config | None) -> str | None:
+def _why_none_delivers(stored: BufferStatus, config: "Config | None") -> str | None:
     if stored.migration == "running":
         return "`migrate` has not finished; if it has stopped, run it again"
     if not stored.replicas:
