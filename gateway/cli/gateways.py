@@ -29,7 +29,9 @@ _WITHOUT_CONFIG = "To reach the gateway without its config, pass --url."
 
 
 @dataclass(frozen=True, eq=False)
-class Replica:
+class Endpoint:
+    """One admin port, or a buffer that is read directly."""
+
     name: str
     reader: "AdminClient | StoppedBuffer"
     buffer: str
@@ -63,23 +65,23 @@ class Replica:
 
 @dataclass
 class Gateways:
-    replicas: list[Replica] = field(default_factory=list)
+    replicas: list[Endpoint] = field(default_factory=list)
     labelled: bool = False
     incomplete: bool = False
 
     @property
-    def buffers(self) -> list[Replica]:
+    def buffers(self) -> list[Endpoint]:
         """One replica for each buffer."""
-        first: dict[str, Replica] = {}
+        first: dict[str, Endpoint] = {}
         for replica in self.replicas:
             first.setdefault(replica.buffer, replica)
         return list(first.values())
 
     async def each(
         self,
-        action: Callable[[Replica], Awaitable[_Result]],
-        replicas: list[Replica] | None = None,
-    ) -> list[tuple[Replica, _Result]]:
+        action: Callable[[Endpoint], Awaitable[_Result]],
+        replicas: list[Endpoint] | None = None,
+    ) -> list[tuple[Endpoint, _Result]]:
         """Act once on each buffer. A replica that fails does not keep the others from acting."""
         results = []
         for replica in self.buffers if replicas is None else replicas:
@@ -149,7 +151,7 @@ async def _named(
         except Failure as failure:
             gateways.report("" if url in failure.message else f"{url}: ", failure)
         else:
-            gateways.replicas.append(Replica(url, client, identity.buffer, gateways.labelled))
+            gateways.replicas.append(Endpoint(url, client, identity.buffer, gateways.labelled))
     return gateways
 
 
@@ -179,7 +181,7 @@ async def _stopped(
     reader = await stack.enter_async_context(
         open_stopped(config, is_whole=is_whole, names_from=names_from)
     )
-    return Gateways([Replica("the buffer", reader, "")])
+    return Gateways([Endpoint("the buffer", reader, "")])
 
 
 def _config_for(directory: Path) -> "Config":

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import json_option, search_text
 from gateway.cli.output import warn_of_guesses
 from gateway.cli.text import counted, first_of, printable, stamp
@@ -102,7 +102,7 @@ async def _fetch(gateways: Gateways, query: DatasetQuery) -> DatasetPage:
     merges = len(gateways.buffers) > 1
     asked = DatasetQuery(target=query.target) if merges else query
 
-    async def read(replica: Replica) -> DatasetPage:
+    async def read(replica: Endpoint) -> DatasetPage:
         warn_of_guesses(await replica.reader.indexes())
         found: list[SeenDataset] = []
         with output.progress(f"{replica.prefix}Reading events") as advance:

@@ -10,7 +10,7 @@ from gateway.buffer.admin import DeadLetter, DeadLetterQuery, Replayed
 from gateway.cli import output
 from gateway.cli.commands.replay import replay_options, run_replay
 from gateway.cli.errors import Failure
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import (
     check_period,
     combined,
@@ -79,11 +79,11 @@ async def list_letters(
       lineage-gateway dead-letters list --json | jq -r .detail | sort | uniq -c
     """
 
-    async def as_lines(replica: Replica) -> None:
+    async def as_lines(replica: Endpoint) -> None:
         async for letter in _matching(replica, query, limit):
             output.json_line(output.fields_of(letter) | replica.label)
 
-    async def as_table(replica: Replica) -> None:
+    async def as_table(replica: Endpoint) -> None:
         shown = limit or _ROWS_SHOWN
         letters = [letter async for letter in _matching(replica, query, shown + 1)]
         if not letters:
@@ -116,7 +116,7 @@ async def show(gateways: Gateways, query: DeadLetterQuery, as_json: bool) -> Non
         lineage-gateway preview --target hub
     """
 
-    async def display(replica: Replica) -> None:
+    async def display(replica: Endpoint) -> None:
         async for letter in _matching(replica, query):
             _, body = await replica.reader.event(letter.event_id)
             if as_json:
@@ -157,7 +157,7 @@ async def replay(
       lineage-gateway dead-letters replay --target hub --reason 422 --wait
     """
 
-    async def start(replica: Replica) -> Replayed:
+    async def start(replica: Endpoint) -> Replayed:
         await _require_ids(replica, query)
         return await replica.client.replay_dead_letters(query, force, dry_run)
 
@@ -185,11 +185,11 @@ async def purge(gateways: Gateways, query: DeadLetterQuery, yes: bool, as_json: 
     """
 
     # Deleting by id spares the letters that arrive while the question waits for its answer.
-    async def choose(replica: Replica) -> list[str]:
+    async def choose(replica: Endpoint) -> list[str]:
         with output.progress(f"{replica.prefix}Finding dead letters"):
             return [letter.id async for letter in _matching(replica, query)]
 
-    async def delete(replica: Replica) -> None:
+    async def delete(replica: Endpoint) -> None:
         ids, count = chosen[replica], 0
         with output.progress(f"{replica.prefix}Purging", len(ids)) as advance:
             for start in range(0, len(ids), _PAGE):
@@ -208,7 +208,7 @@ async def purge(gateways: Gateways, query: DeadLetterQuery, yes: bool, as_json: 
 
 
 async def _matching(
-    replica: Replica, query: DeadLetterQuery, limit: int | None = None
+    replica: Endpoint, query: DeadLetterQuery, limit: int | None = None
 ) -> AsyncIterator[DeadLetter]:
     if query.target is not None:
         await replica.require_target(query.target)
@@ -218,7 +218,7 @@ async def _matching(
 
 
 async def _paged(
-    replica: Replica, query: DeadLetterQuery, limit: int | None
+    replica: Endpoint, query: DeadLetterQuery, limit: int | None
 ) -> AsyncIterator[DeadLetter]:
     after, count = None, 0
     while wanted := _PAGE if limit is None else min(_PAGE, limit - count):
@@ -230,7 +230,7 @@ async def _paged(
         after, count = page[-1].id, count + len(page)
 
 
-async def _require_ids(replica: Replica, query: DeadLetterQuery) -> None:
+async def _require_ids(replica: Endpoint, query: DeadLetterQuery) -> None:
     """Do nothing, rather than part of what was asked, if an id is wrong."""
     if not query.ids:
         return

@@ -9,7 +9,7 @@ import click
 from msgspec import structs
 
 from gateway.cli import output
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import json_option
 from gateway.cli.output import warn_of_guesses
 from gateway.cli.settings import load_config
@@ -57,7 +57,7 @@ async def diff(gateways: Gateways, draft: Path, limit: int, as_json: bool) -> No
             output.note(f"What skip_runs and throttle leave out at {name} counts as sent here.")
     comparison = Comparison()
 
-    async def compare(replica: Replica) -> None:
+    async def compare(replica: Endpoint) -> None:
         pipelines = _pipelines(loaded.config, await replica.reader.knowledge())
         warn_of_guesses(await replica.reader.indexes())
         with output.progress(f"{replica.prefix}Comparing events") as advance:

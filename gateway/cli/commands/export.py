@@ -10,7 +10,7 @@ import click
 from gateway.admin.messages import as_line
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import json_option
 from gateway.cli.text import counted, printable
 
@@ -42,7 +42,7 @@ async def export(
     to_terminal = sys.stdout.isatty()
     _close_output_to_others()
 
-    async def drain(replica: Replica) -> None:
+    async def drain(replica: Endpoint) -> None:
         if target is not None:
             await replica.require_target(target)
         reader, count, damaged = replica.reader, 0, 0

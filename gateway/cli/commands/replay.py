@@ -12,7 +12,7 @@ from gateway.buffer.admin import EventQuery, Replayed
 from gateway.cli import output
 from gateway.cli.client import targets_in
 from gateway.cli.errors import Failure
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import (
     check_period,
     combined,
@@ -100,14 +100,14 @@ async def replay(
 
 async def run_replay(
     gateways: Gateways,
-    start: Callable[[Replica], Awaitable[Replayed]],
+    start: Callable[[Endpoint], Awaitable[Replayed]],
     *,
     target: str | None,
     noun: str,
     wait: bool,
     as_json: bool,
 ) -> None:
-    async def queue(replica: Replica) -> tuple[Replayed, float]:
+    async def queue(replica: Endpoint) -> tuple[Replayed, float]:
         if target is not None:
             await replica.require_target(target)
         with output.progress(f"{replica.prefix}Queueing"):
@@ -137,7 +137,7 @@ def _describe(replayed: Replayed, noun: str) -> str:
     return f"{verb} {counted(replayed.chosen, noun)}{behind}: {in_all} in all."
 
 
-async def _follow(replica: Replica, target: str | None, queued_at: float) -> None:
+async def _follow(replica: Endpoint, target: str | None, queued_at: float) -> None:
     status, behind = await _still_behind(replica, target, queued_at)
     total = sum(each.pending for each in behind.values())
     told: set[str] = set()
@@ -162,7 +162,7 @@ async def _follow(replica: Replica, target: str | None, queued_at: float) -> Non
 
 
 async def _still_behind(
-    replica: Replica, target: str | None, queued_at: float
+    replica: Endpoint, target: str | None, queued_at: float
 ) -> tuple[Status, dict[str, TargetStatus]]:
     """A busy target's backlog is never empty, so only events older than the replay count."""
     elapsed = time.monotonic() - queued_at

@@ -8,7 +8,7 @@ from msgspec import structs
 from gateway.admin.status import RefusedRequest, ReplicaStatus, ReportedState, Status, TargetStatus
 from gateway.buffer.admin import BufferUsage
 from gateway.cli import output
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import json_option
 from gateway.cli.output import show_index
 from gateway.cli.text import counted, first_of, shorten, size, span, stamp
@@ -52,7 +52,7 @@ async def status(gateways: Gateways, as_json: bool) -> None:
       lineage-gateway status --url http://gateway:5081
       lineage-gateway status --json | jq .targets.catalog.pending
     """
-    reports = await gateways.each(Replica.status)
+    reports = await gateways.each(Endpoint.status)
     if not as_json:
         for index, (replica, report) in enumerate(reports):
             if index:
@@ -68,7 +68,7 @@ async def status(gateways: Gateways, as_json: bool) -> None:
         output.json_line(output.fields_of(reports[0][1]))
 
 
-def _totals(reports: Sequence[tuple[Replica, Status]]) -> dict[str, TargetStatus]:
+def _totals(reports: Sequence[tuple[Endpoint, Status]]) -> dict[str, TargetStatus]:
     """Give each target its worst state anywhere, and its counts over the distinct buffers."""
     # While none of them delivers, replicas cannot tell that they share a buffer, but name the same.
     buffers = {

@@ -5,7 +5,7 @@ import click
 from gateway.admin.status import TargetStatus
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import json_option, yes_option
 from gateway.cli.text import counted
 
@@ -41,7 +41,7 @@ async def resume(gateways: Gateways, target: str, as_json: bool) -> None:
 
 
 async def _set_paused(gateways: Gateways, target: str, paused: bool, as_json: bool) -> None:
-    async def switch(replica: Replica) -> None:
+    async def switch(replica: Endpoint) -> None:
         await replica.require_target(target)
         await replica.client.set_paused(target, paused)
         if as_json:
@@ -67,13 +67,13 @@ async def forget_target(gateways: Gateways, target: str, yes: bool, as_json: boo
       lineage-gateway forget-target old-marquez
     """
 
-    async def holdings(replica: Replica) -> TargetStatus:
+    async def holdings(replica: Endpoint) -> TargetStatus:
         held = await replica.require_target(target)
         if not held.removed:
             raise Failure(f"{target} is still in the config; remove it there first")
         return held
 
-    async def forget(replica: Replica) -> None:
+    async def forget(replica: Endpoint) -> None:
         with output.progress(f"Forgetting {target}"):
             count = await replica.client.forget_target(target)
         if as_json:

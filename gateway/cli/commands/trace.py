@@ -10,7 +10,7 @@ from gateway.admin.status import Status, TargetStatus
 from gateway.buffer.admin import Delivery, DeliveryState, EventQuery, StoredEvent
 from gateway.cli import output
 from gateway.cli.errors import Failure
-from gateway.cli.gateways import Gateways, Replica, on_gateways
+from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import (
     check_period,
     job_namespace_option,
@@ -117,7 +117,7 @@ async def trace(
         until=until,
     )
 
-    async def look(replica: Replica) -> tuple[list[StoredEvent], Status]:
+    async def look(replica: Endpoint) -> tuple[list[StoredEvent], Status]:
         if target is not None:
             await replica.require_target(target)
         with output.progress(f"{replica.prefix}Searching"):
@@ -161,7 +161,7 @@ def _narrow(event: StoredEvent, target: str) -> StoredEvent:
     return structs.replace(event, targets=kept)
 
 
-def _show(replica: Replica, event: StoredEvent, status: Status, only: str | None) -> None:
+def _show(replica: Endpoint, event: StoredEvent, status: Status, only: str | None) -> None:
     summary = event.summary
     kind = summary.event_type or f"{summary.kind} event"
     output.say(stamp(event.accepted_at), (kind, "bold"), (summary.job, "bold"))
