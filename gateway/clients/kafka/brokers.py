@@ -105,7 +105,7 @@ class Brokers:
         return f"Kafka at {servers} is not available ({error})"
 
 
-def _is_misconfiguration(error: BaseException) -> bool:
+def is_misconfiguration(error: BaseException) -> bool:
     """Whether waiting will not help."""
     return isinstance(error, (*_LOGIN_ERRORS, *_PERMISSION_ERRORS, ssl.SSLCertVerificationError))
 
@@ -154,7 +154,7 @@ async def check_reading(brokers: Brokers, topic: str, group: str) -> None:
 
 
 def _check_permission(brokers: Brokers, code: int, about: str) -> None:
-    if _is_misconfiguration(error := errors.for_code(code)(about)):
+    if is_misconfiguration(error := errors.for_code(code)(about)):
         raise _failure(brokers, error)
 
 
@@ -170,7 +170,7 @@ async def _ask(brokers: Brokers, request: Any) -> Any:
                     connection.close()
         except CLIENT_ERRORS as error:
             failures.append(error)
-    raise _failure(brokers, max(failures, key=_is_misconfiguration))
+    raise _failure(brokers, max(failures, key=is_misconfiguration))
 
 
 def _failure(brokers: Brokers, error: BaseException) -> NoAnswer:
@@ -178,7 +178,7 @@ def _failure(brokers: Brokers, error: BaseException) -> NoAnswer:
         stage = Stage.DNS
     elif isinstance(error, ssl.SSLError):
         stage = Stage.TLS
-    elif _is_misconfiguration(error):
+    elif is_misconfiguration(error):
         stage = Stage.CREDENTIALS
     elif isinstance(error, OSError | errors.KafkaConnectionError):
         stage = Stage.CONNECTION

@@ -13,11 +13,16 @@ from typing import Any
 
 from aiokafka.conn import collect_hosts as collect_hosts
 from aiokafka.conn import create_conn as create_conn
-from aiokafka.protocol import fetch, group, metadata, produce
+from aiokafka.protocol import admin, commit, coordination, fetch, group, metadata, offset, produce
+from aiokafka.record.memory_records import MemoryRecords as MemoryRecords
 
+DescribeGroupsRequest = admin.DescribeGroupsRequest
 FetchRequest = fetch.FetchRequest
+FindCoordinatorRequest = coordination.FindCoordinatorRequest
 HeartbeatRequest = group.HeartbeatRequest
 MetadataRequest = metadata.MetadataRequest
+OffsetFetchRequest = commit.OffsetFetchRequest
+OffsetRequest = offset.OffsetRequest
 ProduceRequest = produce.ProduceRequest
 
 _CREDENTIALS = (
