@@ -157,7 +157,7 @@ def retained_after(db: Database, target: int, after: int) -> list[RetainedEvent]
     sizes = f"""SELECT id, stored FROM events WHERE id > ? AND (
             EXISTS (SELECT 1 FROM pending WHERE target = ? AND event = events.id)
             OR EXISTS (SELECT 1 FROM outcomes
-                       WHERE event = events.id AND target = ? AND state = 'delivered'))
+                       WHERE event = events.id AND target = ? AND state IN ('delivered', 'done')))
         ORDER BY id LIMIT {_BODIES_PER_PAGE}"""
     found = sorted(db.rows_at_once("id, stored", sizes, after, target, target))
     rows = db.rows(
