@@ -25,9 +25,11 @@ MAY_IMPORT = {
     "delivery": {SECTIONS, "transform", "buffer", "targets.base"},
     "datasets": {SECTIONS, "transform", "buffer"},
     "imports": {"buffer"},
+    "migrate": BELOW_ADMIN - {"targets"},
     "admin": BELOW_ADMIN | {"imports", "datasets", "ingest", "delivery"},
     "service": BELOW_ADMIN | {"datasets", "ingest", "delivery", "admin"},
-    "cli": BELOW_ADMIN | {"imports", "datasets", "ingest", "delivery", "admin", "service"},
+    "cli": BELOW_ADMIN
+    | {"imports", "datasets", "ingest", "delivery", "admin", "service", "migrate"},
     "__main__": {"cli"},
 }
 IO_MODULES = {"aiohttp", "asyncio", "os", "pathlib", "socket", "sqlite3", "structlog", "time"}

@@ -29,6 +29,7 @@ _COMMANDS = {
     "resume": "targets",
     "forget-target": "targets",
     "export": "export",
+    "migrate": "migrate",
     "config": "config",
 }
 _FUNCTIONS = {"import": "import_history"}

@@ -1,0 +1,20 @@
+import pytest
+
+from tests.migrate.support import CENTURY_HOURS
+from tests.support.postgres import Postgres
+
+pytest.register_assert_rewrite("tests.migrate.contract")
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def buffer(request, tmp_path):
+    """The new buffer's section of the config: PostgreSQL, unless the test asks for "sqlite"."""
+    if getattr(request, "param", "postgres") == "sqlite":
+        return {"path": str(tmp_path / "new"), "retention_hours": CENTURY_HOURS}
+    return request.getfixturevalue("postgres").buffer(retention_hours=CENTURY_HOURS)
