@@ -1,4 +1,6 @@
 # Prometheus alert rules for a scrape job named lineage-gateway. The chart puts in its own job.
+# Every replica reports the buffer and the backlogs, and only the one that delivers reports the rest
+# of delivery. So rules about those aggregate `instance` away, and outlast a change of that replica.
 groups:
   - name: lineage-gateway
     rules:
@@ -16,7 +18,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Replica {{ $labels.instance }} is down
-          description: With the SQLite buffer, its backlog waits until it is back.
+          description: With SQLite, its backlog waits until it is back. With PostgreSQL, the other replicas carry on.
+
+      # A takeover from a killed replica takes 1.5 times the longest target timeout.
+      - alert: LineageGatewayNotDelivering
+        expr: max by (namespace, job) (lineage_gateway_delivering{job="lineage-gateway"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of {{ $labels.job }} delivers
+          description: The database is away, or buffer.await_migration waits for `lineage-gateway migrate`. Run `lineage-gateway status`.
 
       - alert: LineageGatewayBufferNotWritable
         expr: lineage_gateway_buffer_writable{job="lineage-gateway"} == 0
@@ -24,7 +35,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot store events and refuses them"
-          description: The buffer is full, its disk has failed or Kafka is away. Run `lineage-gateway status`.
+          description: The buffer is full, its disk has failed or its database is away. Run `lineage-gateway status`.
 
       # A time and no counter, since damage is often repaired at start-up, before any scrape.
       - alert: LineageGatewayBufferDamaged
@@ -41,15 +52,19 @@ groups:
       - alert: LineageGatewayBufferFilling
         expr: |
           (
-            (
-              lineage_gateway_buffer_bytes{job="lineage-gateway"}
-              - lineage_gateway_buffer_history_bytes{job="lineage-gateway"}
-            ) / lineage_gateway_buffer_max_bytes{job="lineage-gateway"} >= 0.7
+            max by (namespace, job) (
+              (
+                lineage_gateway_buffer_bytes{job="lineage-gateway"}
+                - lineage_gateway_buffer_history_bytes{job="lineage-gateway"}
+              ) / lineage_gateway_buffer_max_bytes{job="lineage-gateway"}
+            ) >= 0.7
           )
           + ignoring (target) group_right () 0 * (
-            lineage_gateway_backlog_bytes{job="lineage-gateway"}
-            + lineage_gateway_dead_letter_bytes{job="lineage-gateway"}
-            > ignoring (target) group_left () 0.5 * max without (target) (
+            max by (namespace, job, target) (
+              lineage_gateway_backlog_bytes{job="lineage-gateway"}
+              + lineage_gateway_dead_letter_bytes{job="lineage-gateway"}
+            )
+            > ignoring (target) group_left () 0.5 * max by (namespace, job) (
               lineage_gateway_backlog_bytes{job="lineage-gateway"}
               + lineage_gateway_dead_letter_bytes{job="lineage-gateway"}
             )
@@ -57,34 +72,21 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The buffer of {{ $labels.instance }} is {{ $value | humanizePercentage }} full, held by target {{ $labels.target }}
+          summary: The buffer of {{ $labels.job }} is {{ $value | humanizePercentage }} full, held by target {{ $labels.target }}
           description: When it is full, events are refused for every target. Fix this target, purge its dead letters or, if it was removed, run `lineage-gateway forget-target`.
 
-      - alert: LineageGatewayRetentionThreatensEvents
-        expr: |
-          max by (namespace, job, target) (
-            lineage_gateway_oldest_pending_seconds{job="lineage-gateway"}
-            / ignoring (target) group_left ()
-            (lineage_gateway_buffer_retention_seconds{job="lineage-gateway"} > 0)
-          ) >= 0.5
-        for: 5m
-        labels: {severity: critical}
-        annotations:
-          summary: Target {{ $labels.target }} has events waiting for {{ $value | humanizePercentage }} of Kafka's retention
-          description: Kafka deletes them at 100%, delivered or not. Fix the target or raise the topic's retention.ms.
-
       - alert: LineageGatewayEventsDropped
-        expr: sum by (namespace, job, target) (increase(lineage_gateway_events_dropped_total{job="lineage-gateway"}[15m])) > 0
+        expr: max by (namespace, job, target) (increase(lineage_gateway_events_dropped_total{job="lineage-gateway"}[15m])) > 0
         labels: {severity: critical}
         annotations:
           summary: Events for target {{ $labels.target }} were dropped
-          description: Its backlog passed max_backlog_bytes, or Kafka's retention deleted them.
+          description: Its backlog passed max_backlog_bytes.
 
       - alert: LineageGatewayTargetBehind
         expr: |
           max by (namespace, job, target) (
             lineage_gateway_oldest_pending_seconds{job="lineage-gateway"}
-            unless ignoring (state) lineage_gateway_target_state{job="lineage-gateway", state="paused"} == 1
+            unless on (namespace, job, target) lineage_gateway_target_state{job="lineage-gateway", state="paused"} == 1
           ) > 900
         for: 5m
         labels: {severity: warning}
@@ -92,16 +94,23 @@ groups:
           summary: Target {{ $labels.target }} is {{ $value | humanizeDuration }} behind
           description: Nothing is lost yet. `lineage-gateway status` shows its last error.
 
+      # No replica reports the state during a takeover, which must not start the four hours anew.
       - alert: LineageGatewayTargetLeftPaused
-        expr: max by (namespace, job, target) (lineage_gateway_target_state{job="lineage-gateway", state="paused"}) == 1
+        expr: max by (namespace, job, target) (last_over_time(lineage_gateway_target_state{job="lineage-gateway", state="paused"}[5m])) == 1
         for: 4h
         labels: {severity: warning}
         annotations:
           summary: Target {{ $labels.target }} has been paused for four hours
           description: Its backlog grows until `lineage-gateway resume`.
 
+      # A replica that takes over may count a dead letter before its series is first scraped.
       - alert: LineageGatewayDeadLetters
-        expr: sum by (namespace, job, target, reason) (increase(lineage_gateway_events_dead_total{job="lineage-gateway"}[1h])) > 0
+        expr: |
+          sum by (namespace, job, target, reason) (
+            increase(lineage_gateway_events_dead_total{job="lineage-gateway"}[1h]) > 0
+            or lineage_gateway_events_dead_total{job="lineage-gateway"}
+            unless lineage_gateway_events_dead_total{job="lineage-gateway"} offset 1h
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: Target {{ $labels.target }} has new dead letters ({{ $labels.reason }})
@@ -144,11 +153,11 @@ groups:
           description: Its jobs have stopped, cannot reach the gateway or are refused. `lineage-gateway status` lists the last refusals. Remove a key that is no longer used.
 
       - alert: LineageGatewayReceiverNotReading
-        expr: lineage_gateway_receiver_state{job="lineage-gateway",state="ok"} == 0
+        expr: max by (namespace, job, receiver) (lineage_gateway_receiver_state{job="lineage-gateway",state="ok"}) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Receiver {{ $labels.receiver }} of {{ $labels.instance }} is not reading its topic
+          summary: Receiver {{ $labels.receiver }} is not reading its topic
           description: "`lineage-gateway status` says why. Records wait for as long as the topic retains them."
 
       - alert: LineageGatewayReceiverBehind
@@ -157,7 +166,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Receiver {{ $labels.receiver }} is {{ $value | humanize }} records behind
-          description: Look at the buffer and the gateway's CPU. More replicas help up to the topic's number of partitions.
+          description: Look at the buffer, and at the CPU of the replica that delivers, which alone reads the topic.
 
       - alert: LineageGatewayReceiverLostRecords
         expr: sum by (namespace, job, receiver) (increase(lineage_gateway_receiver_records_lost_total{job="lineage-gateway"}[15m]) > 0 or lineage_gateway_receiver_records_lost_total{job="lineage-gateway"} unless lineage_gateway_receiver_records_lost_total{job="lineage-gateway"} offset 15m) > 0
@@ -172,7 +181,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} takes over a second to accept an event"
-          description: Producers give up after five. Look at its CPU, and its disk or Kafka.
+          description: Producers give up after five. Look at its CPU, and its disk or database.
 
       - alert: LineageGatewayReloadFailed
         expr: lineage_gateway_config_last_reload_successful{job="lineage-gateway"} == 0

@@ -20,13 +20,13 @@ FROM_PROMETHEUS = {"job", "namespace", "instance"}
 SERIES = r"lineage_gateway_\w+"
 HEALTHY = {
     "up": "1x300",
+    "delivering": "1x300",
     "buffer_writable": "1x300",
     "buffer_lost_events": "0x300",
     "buffer_salvaged_timestamp_seconds": "0x300",
     "buffer_bytes": "95x300",
     "buffer_history_bytes": "30x300",
     "buffer_max_bytes": "100x300",
-    "buffer_retention_seconds": "604800x300",
     **{f'backlog_bytes{{target="{name}"}}': "10x300" for name in ("hub", "marquez")},
     **{f'dead_letter_bytes{{target="{name}"}}': "0x300" for name in ("hub", "marquez")},
     'oldest_pending_seconds{target="hub"}': "60x300",
@@ -51,6 +51,7 @@ PAUSED = {'target_state{target="hub",state="paused"}': "1x300"}
 SITUATIONS = {
     "healthy, with a buffer full of history": ({}, []),
     "down": ({"up": "0x300"}, ["Down", "ReplicaDown"]),
+    "awaiting a migration": ({"delivering": "0x300"}, ["NotDelivering"]),
     "refusing": ({"buffer_writable": "0x300"}, ["BufferNotWritable"]),
     "damaged": ({"buffer_salvaged_timestamp_seconds": "0x239 14400x60"}, ["BufferDamaged"]),
     "damaged long ago": (
@@ -70,11 +71,7 @@ SITUATIONS = {
         ["BufferFilling hub", "BufferFilling marquez"],
     ),
     "behind": ({'oldest_pending_seconds{target="hub"}': "1000x300"}, ["TargetBehind hub"]),
-    "near Kafka's retention": (LATE, ["RetentionThreatensEvents hub", "TargetBehind hub"]),
-    "paused, with endless retention": (
-        {**LATE, **PAUSED, "buffer_retention_seconds": "-1x300"},
-        ["TargetLeftPaused hub"],
-    ),
+    "paused": (LATE | PAUSED, ["TargetLeftPaused hub"]),
     "dropping": ({'events_dropped_total{target="hub"}': "0x240 1x60"}, ["EventsDropped hub"]),
     "a new dead letter": (
         {'events_dead_total{target="hub",reason="poison"}': "0x220 1x80"},
@@ -115,6 +112,25 @@ SITUATIONS = {
 }
 
 
+# What each replica says of itself, and what all say alike. Only the one that delivers has the rest.
+OF_A_REPLICA = ("up", "buffer_writable", "config_", "acknowledgement_", "events_refused")
+OF_THE_BUFFER = ("buffer_", "backlog_", "dead_letter", "oldest_pending", "events_dropped")
+
+
+def at(instance, series):
+    name, _, labels = series.rstrip("}").partition("{")
+    return f'{name}{{instance="{instance}",{labels}}}'
+
+
+def with_a_follower(changes):
+    """Adds replica b, which shares the buffer and is itself healthy."""
+    state = HEALTHY | changes
+    shared = {k: v for k, v in state.items() if k.startswith(OF_THE_BUFFER)}
+    own = {k: v for k, v in HEALTHY.items() if k.startswith(OF_A_REPLICA)}
+    follower = shared | own | {"delivering": "0x300"}
+    return changes | {at("b", series): values for series, values in follower.items()}
+
+
 def write_rules(path, groups):
     path.write_text(yaml.safe_dump({"groups": groups}))
     return path
@@ -141,10 +157,9 @@ def rendered_rules(tmp_path_factory):
     return write_rules(tmp_path_factory.mktemp("rules") / "rules.yaml", groups)
 
 
-@pytest.mark.parametrize("situation", SITUATIONS)
-def test_each_situation_fires_its_alerts_and_no_others(tmp_path, rendered_rules, situation):
-    changes, alerts = SITUATIONS[situation]
-    firing = [
+def firing(minute, *alerts):
+    """The check that just these alerts fire then, each once."""
+    samples = [
         {
             "labels": f'{{alertname="LineageGateway{name}"{target and f",target={target!r}"}}}',
             "value": 1,
@@ -152,8 +167,35 @@ def test_each_situation_fires_its_alerts_and_no_others(tmp_path, rendered_rules,
         for name, _, target in (alert.partition(" ") for alert in alerts)
     ]
     expression = 'count by (alertname, target) (ALERTS{alertstate="firing"})'
-    check = {"expr": expression, "eval_time": "245m", "exp_samples": firing}
-    promtool_test(tmp_path, rendered_rules, changes, promql_expr_test=[check])
+    return {"expr": expression, "eval_time": f"{minute}m", "exp_samples": samples}
+
+
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_each_situation_fires_its_alerts_and_no_others(tmp_path, rendered_rules, situation):
+    changes, alerts = SITUATIONS[situation]
+    promtool_test(tmp_path, rendered_rules, changes, promql_expr_test=[firing(245, *alerts)])
+
+
+# Only SQLite, which has one replica, is ever rebuilt after damage.
+@pytest.mark.parametrize("situation", [name for name in SITUATIONS if "damaged" not in name])
+def test_a_second_replica_doubles_no_alert_and_hides_none(tmp_path, rendered_rules, situation):
+    changes, alerts = SITUATIONS[situation]
+    check = firing(245, *(alert for alert in alerts if alert != "Down"))
+    promtool_test(tmp_path, rendered_rules, with_a_follower(changes), promql_expr_test=[check])
+
+
+def test_a_takeover_fires_nothing_and_forgets_nothing(tmp_path, rendered_rules):
+    [paused] = PAUSED
+    dead = 'events_dead_total{target="hub",reason="rejected"}'
+    changes = with_a_follower(LATE) | {
+        "delivering": "1x99 0x200",
+        at("b", "delivering"): "0x101 1x198",
+        paused: "1x99 stale",
+        at("b", paused): "_x102 1x198",
+        at("b", dead): "_x102 1x198",
+    }
+    checks = [firing(101), firing(103, "DeadLetters hub"), firing(245, "TargetLeftPaused hub")]
+    promtool_test(tmp_path, rendered_rules, changes, promql_expr_test=checks)
 
 
 def test_a_key_is_quiet_once_no_replica_past_or_present_has_heard_from_it_for_a_day(
@@ -194,8 +236,8 @@ def test_every_alert_has_a_situation():
 
 def test_the_buffer_alert_says_how_full_and_who_holds_it(tmp_path):
     name = "LineageGatewayBufferFilling"
-    labels = {"job": "lineage-gateway", "namespace": "default", "instance": "a", "target": "hub"}
-    summary = "The buffer of a is 70% full, held by target hub"
+    labels = {"job": "lineage-gateway", "namespace": "default", "target": "hub"}
+    summary = "The buffer of lineage-gateway is 70% full, held by target hub"
     alert = {
         "exp_labels": labels | {"severity": "critical"},
         "exp_annotations": RULES[name]["annotations"] | {"summary": summary},
@@ -240,15 +282,35 @@ def test_the_chart_ships_the_dashboard_and_its_queries_parse(tmp_path):
     run("promtool", "check", "rules", path)
 
 
-@pytest.mark.parametrize(("limit", "total"), [("100x300", 10), ("_", 5)], ids=["sqlite", "kafka"])
-def test_the_dashboard_adds_up_backlogs_only_where_each_replica_has_its_own(tmp_path, limit, total):
-    [query] = next(panel for panel in PANELS if panel["title"] == "Backlog")["targets"]
+@pytest.mark.parametrize(
+    ("title", "number", "labels", "value"),
+    [
+        ("Replicas taking events", 0, "{}", 2),
+        ("Replicas delivering", 0, "{}", 1),
+        ("Buffer used", 0, "{}", 0.65),
+        ("Backlog", 0, '{target="hub"}', 5),
+        ("Not delivered", 2, '{target="hub"}', 1),
+        ("Space", 0, '{namespace="default"}', 65),
+        ("Space", 1, '{namespace="default"}', 30),
+        ("Space by target", 0, '{target="hub"}', 10),
+        ("Dead letters", 0, '{target="hub"}', 3),
+    ],
+)
+def test_the_dashboard_counts_what_replicas_share_once(tmp_path, title, number, labels, value):
+    query = next(panel for panel in PANELS if panel["title"] == title)["targets"][number]
     expression = query["expr"].replace("$job", "lineage-gateway").replace("$namespace", ".*")
-    changes = {"buffer_max_bytes": limit, 'buffer_max_bytes{instance="b"}': limit}
-    changes |= {f'backlog_events{{target="hub",instance="{name}"}}': "5x300" for name in "ab"}
-    samples = [{"labels": '{target="hub"}', "value": total}]
-    check = {"expr": expression, "eval_time": "10m", "exp_samples": samples}
-    promtool_test(tmp_path, ALERTS, changes, promql_expr_test=[check])
+    changes = {
+        'backlog_events{target="hub"}': "5x300",
+        'backlog_bytes{target="marquez"}': "_",
+        'dead_letters{target="hub"}': "3x300",
+        'events_dropped_total{target="hub"}': "0+60x300",
+    }
+    check = {
+        "expr": expression.replace("$__rate_interval", "5m"),
+        "eval_time": "10m",
+        "exp_samples": [{"labels": labels, "value": value}],
+    }
+    promtool_test(tmp_path, ALERTS, with_a_follower(changes), promql_expr_test=[check])
 
 
 async def test_every_series_and_label_in_use_exists_from_the_start(gateway, backend, broker):
