@@ -7,7 +7,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway
 RUN python3 -m venv /opt/lineage-gateway \
     && /opt/lineage-gateway/bin/pip install --no-cache-dir --only-binary :all: \
-        --constraint constraints.txt '.[datazone,google,kafka]' \
+        --constraint constraints.txt '.[datazone,google,kafka,postgres]' \
     && /opt/lineage-gateway/bin/pip uninstall --yes pip setuptools \
     && mkdir /volume
 

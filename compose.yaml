@@ -1,22 +1,47 @@
-# A first look: the gateway in front of Marquez. See docs/deployment.md.
+# A first look: two replicas of the gateway on one database, in front of Marquez. See docs/deployment.md.
 name: lineage-gateway
 
+x-replica: &replica
+  build: .
+  environment:
+    LINEAGE_GATEWAY_ADMIN__TOKEN: ${LINEAGE_GATEWAY_ADMIN__TOKEN:?choose a token for the console}
+    BUFFER_PASSWORD: ${BUFFER_PASSWORD:?choose a password for the database}
+  volumes:
+    - ./config/compose.yaml:/etc/lineage-gateway/gateway.yaml:ro
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 30s
+  # Not on Marquez: events wait in the buffer until that is up.
+  depends_on:
+    buffer: {condition: service_healthy}
+
 services:
-  gateway:
-    build: .
+  gateway-1:
+    <<: *replica
     ports:
       - 127.0.0.1:5080:5080   # events
       - 127.0.0.1:5081:5081   # the console
+
+  gateway-2:
+    <<: *replica
+    ports:
+      - 127.0.0.1:5090:5080
+      - 127.0.0.1:5091:5081
+
+  # Not Marquez's server, so that events are still accepted while that one is away.
+  buffer:
+    image: postgres:17
     environment:
-      LINEAGE_GATEWAY_ADMIN__TOKEN: ${LINEAGE_GATEWAY_ADMIN__TOKEN:?choose a token for the console}
+      POSTGRES_DB: gateway
+      POSTGRES_USER: gateway
+      POSTGRES_PASSWORD: ${BUFFER_PASSWORD:?choose a password for the database}
     volumes:
-      - ./config/compose.yaml:/etc/lineage-gateway/gateway.yaml:ro
-      - buffer:/var/lib/lineage-gateway
-    read_only: true
-    cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
-    stop_grace_period: 30s
-    # No depends_on: events wait in the buffer until Marquez is up.
+      - buffer-database:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=gateway]
+      interval: 2s
+      retries: 30
 
   marquez:
     image: marquezproject/marquez:0.51.1
@@ -55,5 +80,5 @@ services:
       retries: 30
 
 volumes:
-  buffer:
+  buffer-database:
   postgres:

@@ -240,7 +240,7 @@ def test_the_image_is_built_on_the_python_that_the_dockerfile_names(image):
     )
 
 
-def test_every_package_is_pinned_and_kafka_is_among_them(image):
+def test_every_package_is_pinned_and_the_extras_are_among_them(image):
     def spelled(pin):
         return pin.lower().replace("_", "-")
 
@@ -248,17 +248,43 @@ def test_every_package_is_pinned_and_kafka_is_among_them(image):
     installed = {spelled(each.stem.replace("-", "==")) for each in folders}
     pins = set(map(spelled, (ROOT / "constraints.txt").read_text().splitlines()))
     assert [each.partition("==")[0] for each in installed - pins] == ["lineage-gateway"]
-    assert any(each.startswith("aiokafka==") for each in installed)
+    assert {"aiokafka", "psycopg-binary"} <= {each.partition("==")[0] for each in installed}
 
 
-def test_the_compose_file_is_valid_and_wires_the_gateway_to_marquez(monkeypatch):
-    monkeypatch.setenv("LINEAGE_GATEWAY_ADMIN__TOKEN", "pear")
-    output = run("docker-compose", "config", "--format=json", cwd=ROOT).stdout
-    services = json.loads(output)["services"]
-    gateway = services["gateway"]
-    config = load(Path(gateway["volumes"][0]["source"])).config
-    marquez_port = services["marquez"]["environment"]["MARQUEZ_PORT"]
-    assert config.targets["marquez"].url == f"http://marquez:{marquez_port}"
-    assert [port["target"] for port in gateway["ports"]] == [config.server.port, config.admin.port]
+COMPOSE_SECRETS = {"LINEAGE_GATEWAY_ADMIN__TOKEN": "pear", "BUFFER_PASSWORD": "qu/in@ce"}
+
+
+def compose_config(variables, **options):
+    arguments = ["--env-file", os.devnull, "config", "--format=json"]
+    return run("docker-compose", *arguments, cwd=ROOT, env=variables, **options)
+
+
+def test_the_compose_file_wires_two_replicas_to_their_own_database_and_to_marquez(monkeypatch):
+    services = json.loads(compose_config(COMPOSE_SECRETS).stdout)["services"]
+    first, second = services["gateway-1"], services["gateway-2"]
+    assert {**first, "ports": None} == {**second, "ports": None}
+    for name, value in first["environment"].items():
+        monkeypatch.setenv(name, value)
+    [mounted] = first["volumes"]
+    config = load(Path(mounted["source"])).config
+
+    database = services["buffer"]["environment"]
+    url = "postgresql://{POSTGRES_USER}@buffer/{POSTGRES_DB}".format(**database)
+    assert config.buffer.url.get_secret_value() == url
+    assert config.buffer.password.get_secret_value() == database["POSTGRES_PASSWORD"] == "qu/in@ce"
+    marquez = services["marquez"]["environment"]
+    assert marquez["POSTGRES_HOST"] != "buffer"
+    assert config.targets["marquez"].url == f"http://marquez:{marquez['MARQUEZ_PORT']}"
+    for replica in (first, second):
+        targets = [port["target"] for port in replica["ports"]]
+        assert targets == [config.server.port, config.admin.port]
     published = [port for each in services.values() for port in each.get("ports", [])]
     assert {port["host_ip"] for port in published} == {"127.0.0.1"}
+    assert len({port["published"] for port in published}) == len(published)
+
+
+@pytest.mark.parametrize("name", COMPOSE_SECRETS)
+def test_the_compose_file_has_no_default_for_the_gateways_secrets(name):
+    done = compose_config(COMPOSE_SECRETS | {name: ""}, check=False)
+    assert done.returncode
+    assert name in done.stderr
