@@ -1,6 +1,6 @@
-# shared:  a StatefulSet; each replica buffers on its own volume.
-# kafka:   a Deployment; the buffer is Kafka.
-# sidecar: no workload, only the config and pod templates for a sidecar in your own pods.
+# postgres: a Deployment, whose replicas share a buffer in your PostgreSQL. Needs config.buffer.url_file.
+# shared:   a StatefulSet of one replica, which buffers on its own volume.
+# sidecar:  no workload, only the config and pod templates for a sidecar in your own pods.
 mode: shared
 
 # No image is published: build the Dockerfile, push it to your registry and name it here.
@@ -18,6 +18,7 @@ config: {}
   # auth:
   #   api_keys:
   #     - {name: spark, key_file: /etc/secrets/lineage-gateway-key/api-key}
+  # buffer: {url_file: /etc/secrets/lineage-gateway-database/url}   # for `mode: postgres`
   # targets:
   #   marquez: {type: marquez, url: "http://marquez:5000"}
 
@@ -51,14 +52,25 @@ sidecar:
     capabilities: {drop: [ALL]}
     seccompProfile: {type: RuntimeDefault}
 
-replicas: 2
+# Default: 2 with `mode: postgres`, and 1 with `mode: shared`, which takes no more.
+replicas: null
+
+# What becomes of the buffers that an upgrade takes out of use. The chart refuses the upgrade until
+# each is named here. docs/deployment.md has the steps.
+migrate:
+  # With `mode: postgres`, these two hold delivery back and install the Job that moves the events.
+  claims: []   # the PersistentVolumeClaims of `mode: shared`
+  kafka: {}    # the config.buffer of `mode: kafka`
+  path: data   # the buffer's directory within each claim
+  # Claims, `kafka` or `postgres`: buffers that hold nothing which you still want delivered.
+  leaveBehind: []
 
 # Only for `mode: shared`. Kubernetes does not let an upgrade change these.
 persistence:
   size: 10Gi         # buffer.max_bytes defaults to 80% of it, less the files that max_files allows
   storageClass: ""   # block storage; SQLite is not safe on NFS
 
-# Only for `mode: kafka`: scaling a StatefulSet down would strand a replica's backlog.
+# Only for `mode: postgres`. More replicas accept more events; one delivers at a time.
 autoscaling:
   enabled: false
   minReplicas: 2
@@ -75,8 +87,7 @@ podDisruptionBudget:
 service:
   type: ClusterIP
   port: 5080
-  # Keeps a producer on one replica, and so its events in order.
-  sessionAffinity: ClientIP
+  sessionAffinity: None
   annotations: {}
 
 # Exposes the ingest port only. Give the gateway a host of its own: clients drop a path prefix.
@@ -89,7 +100,7 @@ ingress:
   annotations: {}
 
 # Lists of NetworkPolicy peers. An empty ingestFrom admits every pod of the cluster; an empty
-# adminFrom admits only the gateway's own pods, so add Prometheus there.
+# adminFrom admits none, so add Prometheus there.
 networkPolicy:
   enabled: false
   ingestFrom: []

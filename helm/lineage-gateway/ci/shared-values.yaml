@@ -1,4 +1,5 @@
 # The shared service, with every option on.
+replicas: 1
 secrets: [lineage-gateway-key, lineage-gateway-admin]
 config:
   admin:

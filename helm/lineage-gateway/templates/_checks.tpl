@@ -1,29 +1,22 @@
 {{/* Refuses values that would install, and then be open, lose events or never start. */}}
 {{- define "lineage-gateway.check" -}}
 {{- $config := include "lineage-gateway.config" . | fromYaml -}}
+{{- include "lineage-gateway.checkOldBuffers" . -}}
 {{- if eq .Values.mode "sidecar" -}}
   {{- include "lineage-gateway.checkSidecar" (dict "root" . "config" $config) -}}
 {{- else -}}
   {{- include "lineage-gateway.checkService" (dict "root" . "config" $config) -}}
 {{- end -}}
-{{- if ne (eq .Values.mode "kafka") (eq $config.buffer.type "kafka") -}}
-  {{- fail "config.buffer.type must be kafka with `mode: kafka`, and sqlite in the other modes" -}}
+{{- include "lineage-gateway.checkSecrets" . -}}
+{{- if ne (eq .Values.mode "postgres") (eq $config.buffer.type "postgres") -}}
+  {{- fail "config.buffer.type must be postgres with `mode: postgres`, and sqlite in the other modes" -}}
 {{- end -}}
-{{- if eq .Values.mode "kafka" -}}
-  {{- if not $config.buffer.bootstrap_servers -}}
-    {{- fail "`mode: kafka` needs config.buffer.bootstrap_servers" -}}
-  {{- end -}}
+{{- if eq .Values.mode "postgres" -}}
+  {{- include "lineage-gateway.checkDatabase" $config.buffer -}}
+  {{- include "lineage-gateway.checkSharedFiles" . -}}
 {{- else -}}
   {{- include "lineage-gateway.checkVolume" (dict "root" . "buffer" $config.buffer) -}}
 {{- end -}}
-{{- if ne .Values.mode "shared" -}}
-  {{- range $name, $target := include "lineage-gateway.filesOnVolume" . | fromYaml -}}
-    {{- if not $target.max_files -}}
-      {{- fail (printf "config.targets.%s writes to a volume that ends with its pod: put its path on one of extraVolumes, or set max_files if the files may be lost" $name) -}}
-    {{- end -}}
-  {{- end -}}
-{{- end -}}
-{{- include "lineage-gateway.checkSecrets" . -}}
 {{- end }}
 
 {{- define "lineage-gateway.checkService" -}}
@@ -49,8 +42,8 @@ Or set config.auth.jwt. To take events from anyone, set config.auth.allow_anonym
   {{- end -}}
 {{- end -}}
 {{- with .root.Values -}}
-  {{- if and .autoscaling.enabled (ne .mode "kafka") -}}
-    {{- fail "autoscaling needs `mode: kafka`: scaling a StatefulSet down would strand a replica's backlog" -}}
+  {{- if and .autoscaling.enabled (ne .mode "postgres") -}}
+    {{- fail "`mode: shared` has one replica. For autoscaling, set `mode: postgres` and config.buffer.url_file, as docs/deployment.md shows" -}}
   {{- end -}}
   {{- if and .ingress.enabled (not .ingress.host) -}}
     {{- fail "ingress.enabled needs ingress.host" -}}
@@ -71,6 +64,11 @@ Or set config.auth.jwt. To take events from anyone, set config.auth.allow_anonym
 {{- if .config.receivers -}}
   {{- fail "config.receivers would make every driver's sidecar take events from the topic, into a buffer that ends with its pod" -}}
 {{- end -}}
+{{- range $name, $target := include "lineage-gateway.filesOnVolume" .root | fromYaml -}}
+  {{- if not $target.max_files -}}
+    {{- fail (printf "config.targets.%s writes to a volume that ends with its pod: put its path on one of extraVolumes, or set max_files if the files may be lost" $name) -}}
+  {{- end -}}
+{{- end -}}
 {{- range $option := list "autoscaling" "ingress" "networkPolicy" "serviceMonitor" "prometheusRule" "grafanaDashboard" -}}
   {{- if (get $.root.Values $option).enabled -}}
     {{- fail (printf "%s.enabled has no effect with `mode: sidecar`" $option) -}}
@@ -78,7 +76,57 @@ Or set config.auth.jwt. To take events from anyone, set config.auth.allow_anonym
 {{- end -}}
 {{- end }}
 
+{{- define "lineage-gateway.checkDatabase" -}}
+{{- if not (or .url .url_file) -}}
+  {{- fail `The gateway needs its database's URL. Put that in a Secret:
+
+  kubectl create secret generic lineage-gateway-database \
+    --from-literal=url="postgresql://USER:$PASSWORD@HOST/DATABASE?sslmode=require"
+
+and add this to your values:
+
+  secrets: [lineage-gateway-database]   # beside those that you have
+  config:
+    buffer: {url_file: /etc/secrets/lineage-gateway-database/url}` -}}
+{{- end -}}
+{{- /* Such keys are left over from another mode, and no new pod would start with them. */ -}}
+{{- with omit . "type" "url" "url_file" "password" "password_file" "schema" "max_bytes" "retention_hours" "await_migration" -}}
+  {{- fail (printf "a PostgreSQL buffer has no %s: take that out of config.buffer" (keys . | sortAlpha | join ", ")) -}}
+{{- end -}}
+{{- end }}
+
+{{/* Any replica may come to deliver, so a file that only one of them sees would get a part of the events. */}}
+{{- define "lineage-gateway.checkSharedFiles" -}}
+{{- range $name, $target := .Values.config.targets -}}
+  {{- if eq (toString $target.type) "file" -}}
+    {{- $path := toString $target.path -}}
+    {{- $path = ternary $path (print "/var/lib/lineage-gateway/" $path) (isAbs $path) | clean -}}
+    {{- $mount := dict "mountPath" "" -}}
+    {{- range $.Values.extraVolumeMounts -}}
+      {{- if and (hasPrefix (print (clean .mountPath) "/") $path) (gt (len .mountPath) (len $mount.mountPath)) }}{{ $mount = . }}{{ end -}}
+    {{- end -}}
+    {{- $isShared := false -}}
+    {{- range $.Values.extraVolumes -}}
+      {{- if eq (toString .name) (toString $mount.name) -}}
+        {{- $isShared = not (or (pick . "emptyDir" "ephemeral" "hostPath") $mount.subPathExpr) -}}
+        {{- with .persistentVolumeClaim -}}
+          {{- with lookup "v1" "PersistentVolumeClaim" $.Release.Namespace .claimName -}}
+            {{- $isShared = and $isShared (has "ReadWriteMany" .spec.accessModes) -}}
+          {{- end -}}
+        {{- end -}}
+      {{- end -}}
+    {{- end -}}
+    {{- if not $isShared -}}
+      {{- fail (printf "config.targets.%s needs a volume that all replicas share, since any of them may deliver: put its path on a ReadWriteMany volume, with extraVolumes and extraVolumeMounts" $name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
 {{- define "lineage-gateway.checkVolume" -}}
+{{- if or .buffer.url .buffer.url_file -}}
+  {{- fail "config.buffer names a database, which only `mode: postgres` uses" -}}
+{{- end -}}
 {{- $room := include "lineage-gateway.bufferRoom" .root | int64 -}}
 {{- if or (le $room 0) (gt (int64 .buffer.max_bytes) $room) -}}
   {{- $size := ternary "sidecar.volumeSizeLimit" "persistence.size" (eq .root.Values.mode "sidecar") -}}

@@ -6,8 +6,11 @@
 {{- $defaults := dict
       "server" (dict "host" $host "port" 5080 "shutdown_seconds" (ternary 50 25 $sidecar))
       "admin" (dict "host" $host "port" 5081)
-      "buffer" (dict "type" "kafka") -}}
-{{- if ne .Values.mode "kafka" -}}
+      "buffer" (dict "type" "postgres") -}}
+{{- if include "lineage-gateway.migrates" . -}}
+  {{- $_ := set $defaults.buffer "await_migration" true -}}
+{{- end -}}
+{{- if ne .Values.mode "postgres" -}}
   {{- $buffer := dict "type" "sqlite" "path" "/var/lib/lineage-gateway/data" -}}
   {{- $_ := set $buffer "max_bytes" (include "lineage-gateway.bufferRoom" . | int64) -}}
   {{- if $sidecar -}}
@@ -95,8 +98,12 @@ token, or for a sidecar whose admin port only its own pod can reach.
 {{/* Changes only with the settings that a running gateway cannot reload. */}}
 {{- define "lineage-gateway.restartChecksum" -}}
 {{- $config := include "lineage-gateway.config" . | fromYaml -}}
-{{- $buffer := ternary (omit $config.buffer "sasl" "tls") (pick $config.buffer "type" "path") (eq .Values.mode "kafka") -}}
+{{- $buffer := pick $config.buffer "type" "path" "url" "url_file" "schema" -}}
 {{- list (pick $config.server "host" "port") (empty $config.server.tls) (pick $config.admin "host" "port") $buffer | toJson | sha256sum -}}
+{{- end }}
+
+{{- define "lineage-gateway.replicas" -}}
+{{- kindIs "invalid" .Values.replicas | ternary (ternary 2 1 (eq .Values.mode "postgres")) .Values.replicas | int -}}
 {{- end }}
 
 {{/* What a pod needs from SIGTERM until the gateway has exited. */}}

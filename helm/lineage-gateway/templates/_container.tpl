@@ -23,8 +23,10 @@ envFrom:
 {{- end }}
 {{- /* No subPath: Kubernetes would never update the file. */}}
 volumeMounts:
+  {{- if ne .Values.mode "postgres" }}
   - name: lineage-gateway-data
     mountPath: /var/lib/lineage-gateway
+  {{- end }}
   - name: lineage-gateway-config
     mountPath: /etc/lineage-gateway
     readOnly: true

@@ -6,6 +6,11 @@
 {{- .Values.fullnameOverride | default $name | replace "." "-" | trunc 52 | trimSuffix "-" -}}
 {{- end }}
 
+{{/* A CronJob's name has at most 52 characters. */}}
+{{- define "lineage-gateway.migrationName" -}}
+{{- include "lineage-gateway.fullname" . | trunc 44 | trimSuffix "-" }}-migrate
+{{- end }}
+
 {{- define "lineage-gateway.selector" -}}
 app.kubernetes.io/name: lineage-gateway
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -18,10 +23,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 helm.sh/chart: {{ printf "lineage-gateway-%s" .Chart.Version | replace "+" "_" | quote }}
 {{- end }}
 
-{{/* Takes a dict: root, and optionally suffix, labels and annotations. */}}
+{{/* Takes a dict: root, and optionally name or suffix, labels and annotations. */}}
 {{- define "lineage-gateway.metadata" -}}
 metadata:
-  name: {{ print (include "lineage-gateway.fullname" .root) (.suffix | default "") | quote }}
+  name: {{ .name | default (print (include "lineage-gateway.fullname" .root) (.suffix | default "")) | quote }}
   namespace: {{ .root.Release.Namespace | quote }}
   labels:
     {{- merge dict (.labels | default dict) (include "lineage-gateway.labels" .root | fromYaml) | toYaml | nindent 4 }}

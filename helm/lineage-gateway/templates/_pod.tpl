@@ -5,6 +5,10 @@ metadata:
   {{- /* No chart version here, or every chart upgrade would replace the pods. */}}
   labels:
     {{- merge (include "lineage-gateway.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 4 }}
+    {{- if eq .Values.mode "postgres" }}
+    {{- /* Tells these pods from the ones that must have stopped before a migration. */}}
+    lineage-gateway/buffer: postgres
+    {{- end }}
   annotations:
     checksum/restart-settings: {{ include "lineage-gateway.restartChecksum" . | quote }}
     {{- with .Values.podAnnotations }}
@@ -39,7 +43,8 @@ spec:
           containerPort: {{ int $config.server.port }}
         - name: admin
           containerPort: {{ int $config.admin.port }}
-      {{- /* On the admin port, which never asks for a client certificate. */}}
+      {{- /* On the admin port, which never asks for a client certificate. /healthz does not ask
+      the buffer, so a pod whose database is away is unready, but is not restarted. */}}
       startupProbe:
         httpGet: {path: /healthz, port: admin}
         periodSeconds: 2
@@ -64,8 +69,4 @@ spec:
         {{- toYaml .Values.securityContext | nindent 8 }}
   volumes:
     {{- include "lineage-gateway.volumes" . | nindent 4 }}
-    {{- if eq .Values.mode "kafka" }}
-    - name: lineage-gateway-data
-      emptyDir: {}
-    {{- end }}
 {{- end }}

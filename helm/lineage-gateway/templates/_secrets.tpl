@@ -3,6 +3,7 @@
 {{- $shared := dict "root" . "keys" (.Files.Get "files/secret-keys.yaml" | fromYaml) -}}
 {{- include "lineage-gateway.checkEntry" (dict "shared" $shared "path" "config" "parent" "" "key" "" "value" .Values.config) -}}
 {{- include "lineage-gateway.checkEntry" (dict "shared" $shared "path" "sidecar.forwardUrl" "parent" "" "key" "url" "value" .Values.sidecar.forwardUrl) -}}
+{{- include "lineage-gateway.checkEntry" (dict "shared" $shared "path" "migrate.kafka" "parent" "" "key" "buffer" "value" (.Values.migrate | default dict).kafka) -}}
 {{- range .Values.env -}}
   {{- $name := lower .name -}}
   {{- /* Kubernetes fills in $(NAME) from an earlier variable, which is checked in its turn. */ -}}
@@ -12,7 +13,8 @@
     {{- /* An override of the config: judged as the key that it sets. */ -}}
     {{- $steps := trimPrefix "lineage_gateway_" $name | print "__" | splitList "__" | reverse -}}
     {{- $_ := set $entry "key" (index $steps 0) -}}
-    {{- $_ := set $entry "parent" (index $steps 1) -}}
+    {{- $isNamed := has (rest $steps | rest | first) $shared.keys.named -}}
+    {{- $_ := set $entry "parent" (ternary "" (index $steps 1) $isNamed) -}}
     {{- with regexMatch `^\s*[\[{]` $value | ternary $value "" | print "parsed: " | fromYaml -}}
       {{- if and .parsed (ne $entry.key "service_account_key") }}{{ $_ := set $entry "value" .parsed }}{{ end -}}
     {{- end -}}
@@ -44,13 +46,13 @@
       {{- fail (printf "%s would put a secret in the pod's spec: give it a valueFrom with a secretKeyRef" .path) -}}
     {{- else if hasSuffix "_file" .key -}}
       {{- $cure = "list a Secret under `secrets`, and give the path /etc/secrets/NAME/KEY" -}}
-    {{- else if or (has .key .shared.keys.secret) (has .parent .shared.keys.secret) -}}
+    {{- else if or (has .key .shared.keys.secret) (has .parent .shared.keys.secret) (has (print .parent "." .key) .shared.keys.secretIn) -}}
       {{- $cure = printf "list a Secret under `secrets`, and set %s_file to /etc/secrets/NAME/KEY" .path -}}
     {{- end -}}
     {{- $where := ternary "a ConfigMap, or take one in clear from `env`" "a ConfigMap" (contains "${" (toString .value)) -}}
     {{- fail (printf "%s would put a secret in %s: %s" .path $where $cure) -}}
   {{- end -}}
-  {{- if and (hasPrefix "config." .path) (hasSuffix "_file" .key) -}}
+  {{- if and (not (hasPrefix "env." .path)) (hasSuffix "_file" .key) -}}
     {{- include "lineage-gateway.checkMounted" (dict "root" .shared.root "path" .path "file" $text) -}}
   {{- end -}}
 {{- end -}}
@@ -81,6 +83,8 @@
   {{- $rest := regexReplaceAll `^[A-Za-z-]+ |[\w-]+[=:]"?\*|[*:;, "]` .text "" -}}
   {{- $isCredential := regexMatch `(?i)^(bearer|basic|token) |eyJ[\w-]+\.eyJ` .text -}}
   {{- $found = or $found (and $rest (or $isCredential (regexMatch (print "(?i)" $name) .key))) -}}
+{{- else if has (print .parent "." .key) .keys.secretIn -}}
+  {{- $found = trimAll "*" .text -}}
 {{- else if regexMatch `^(proxy|endpoint|bootstrap_servers|(\w+_)?url)$` .key -}}
   {{- /* Whatever stands before the @ is a password or a token, unless it is * or "user:*". */ -}}
   {{- $found = and (contains "@" .text) (not (regexMatch `^(\w+://)?([^:]*:)?\**@[^@]*$` .text)) -}}

@@ -1,14 +1,16 @@
-{{- if eq .Values.mode "kafka" -}}
+{{- if eq .Values.mode "postgres" -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "lineage-gateway.metadata" (dict "root" .) }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ include "lineage-gateway.replicas" . }}
   {{- end }}
-  minReadySeconds: 10
+  {{- /* Order does not hold between two buffers, so Kafka's pods all give way at once. */}}
+  {{- $atOnce := not (empty (.Values.migrate | default dict).kafka) }}
+  minReadySeconds: {{ ternary 0 10 $atOnce }}
   strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    rollingUpdate: {maxUnavailable: 0, maxSurge: {{ ternary "100%" 1 $atOnce }}}
   selector:
     matchLabels:
       {{- include "lineage-gateway.selector" . | nindent 6 }}

@@ -16,7 +16,7 @@ spec:
         target:
           type: Utilization
           averageUtilization: {{ int .Values.autoscaling.targetCPUUtilizationPercentage }}
-  {{- /* Each change moves partitions between replicas, which pauses their delivery. */}}
+  {{- /* The pod that goes may be the one that delivers, and each handover pauses delivery. */}}
   behavior:
     scaleDown:
       stabilizationWindowSeconds: 600

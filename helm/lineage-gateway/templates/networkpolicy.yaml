@@ -11,12 +11,10 @@ spec:
     - ports: [{port: ingest}]
       from:
         {{- .Values.networkPolicy.ingestFrom | default (list (dict "namespaceSelector" dict)) | toYaml | nindent 8 }}
+    {{- /* A rule with no peers would admit everyone. */}}
+    {{- with .Values.networkPolicy.adminFrom }}
     - ports: [{port: admin}]
       from:
-        - podSelector:
-            matchLabels:
-              {{- include "lineage-gateway.selector" . | nindent 14 }}
-        {{- with .Values.networkPolicy.adminFrom }}
         {{- toYaml . | nindent 8 }}
-        {{- end }}
+    {{- end }}
 {{- end }}

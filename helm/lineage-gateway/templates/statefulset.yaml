@@ -3,9 +3,9 @@ apiVersion: apps/v1
 kind: StatefulSet
 {{ include "lineage-gateway.metadata" (dict "root" .) }}
 spec:
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ include "lineage-gateway.replicas" . }}
   serviceName: {{ include "lineage-gateway.fullname" . }}-headless
-  {{- /* A replica with a full buffer is unready, and must not keep another from starting. */}}
+  {{- /* Otherwise an unready pod, such as one with a full buffer, would hold up its own upgrade. */}}
   podManagementPolicy: Parallel
   minReadySeconds: 10
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}

@@ -3,7 +3,9 @@
 import json
 import os
 import secrets
+import subprocess
 import time
+from pathlib import Path
 
 import trustme
 import yaml
@@ -45,7 +47,8 @@ class Cluster:
         self._spawn(
             "kube-controller-manager",
             "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false",
-            "--controllers=deployment,replicaset,statefulset,job,disruption",
+            "--controllers=deployment,replicaset,statefulset,job,disruption"
+            ",garbagecollector,pvc-protection",
         )
         self._add_monitoring_kinds()
 
@@ -65,6 +68,12 @@ class Cluster:
         self._create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         return name
 
+    def create_claim(self, namespace, name, access="ReadWriteOnce"):
+        spec = {"accessModes": [access], "resources": {"requests": {"storage": "1Gi"}}}
+        metadata = {"name": name, "namespace": namespace}
+        kind = "PersistentVolumeClaim"
+        self._create({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec})
+
     def judge(self, namespace, manifests):
         """`helm install` only warns of what this refuses."""
         options = ["--dry-run=server", "--warnings-as-errors", "--validate=strict"]
@@ -72,11 +81,26 @@ class Cluster:
             "apply", "-n", namespace, *options, "-f", "-", input=manifests, check=False
         )
 
+    def helm(self, namespace, *arguments, **options):
+        return run("helm", *arguments, "-n", namespace, env=self.env, **options)
+
+    def upgrade(self, namespace, mode, values, *flags, chart=CHART, check=True):
+        """Installs the release if it is not there yet."""
+        arguments = ["upgrade", "--install", "lineage-gateway", chart, *value_files(mode), *flags]
+        return self.helm(namespace, *arguments, input=yaml.safe_dump(values), check=check)
+
     def install(self, namespace, mode, values, chart=CHART):
         """Install or upgrade, and return what Helm prints."""
-        arguments = ["upgrade", "--install", "lineage-gateway", chart, "-n", namespace]
-        text = yaml.safe_dump(values)
-        return run("helm", *arguments, *value_files(mode), input=text, env=self.env).stdout
+        return self.upgrade(namespace, mode, values, chart=chart).stdout
+
+    def shell(self, script):
+        """Run commands as a user would who pasted them."""
+        path = os.pathsep.join([str(Path(tool("kubectl")).parent), os.defpath])
+        env = self.env | {"PATH": path}
+        return subprocess.Popen(["sh", "-ec", script], env=env)
+
+    def names(self, namespace, kind):
+        return sorted(each["metadata"]["name"] for each in self.items(namespace, kind))
 
     def items(self, namespace, kind):
         return json.loads(self.kubectl("get", kind, "-n", namespace, "-o", "json").stdout)["items"]

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.integration.deploy.cluster import Cluster
 from tests.integration.deploy.pod import Pod
 from tests.integration.kafka_broker import KafkaBroker
 
@@ -16,6 +17,21 @@ async def pod(tmp_path):
     yield make
     for each in made:
         await each.close()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    made = Cluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        made.start()
+        yield made
+    finally:
+        made.stop()
+
+
+@pytest.fixture
+def namespace(cluster):
+    return cluster.new_namespace()
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 from gateway import __version__
+from gateway.config import annotations
 from gateway.config.root import Config
+from gateway.config.sections.buffer import PostgresSettings
 from gateway.config.sections.ingest import Server
 from gateway.targets.file import FileTarget
 from tests.integration.deploy.chart import CHART, MODES, Release, run, template
@@ -39,14 +41,15 @@ def test_the_chart_keeps_up_with_the_gateway():
     assert schema["properties"]["config"]["properties"].keys() == Config.model_fields.keys()
 
 
-def test_by_default_an_upgrade_refuses_nothing():
-    release = Release(None, config=OPEN)
+def test_with_postgres_an_upgrade_refuses_nothing():
+    release = Release("postgres")
     pause = int(release.container["lifecycle"]["preStop"]["exec"]["command"][1])
     drain = release.config["server"]["shutdown_seconds"]
-    workload = {"Service", "StatefulSet", "PodDisruptionBudget"}
+    workload = {"Service", "Deployment", "PodDisruptionBudget"}
     assert release.kinds == {"ConfigMap", "Secret", *workload}
-    assert release.find("StatefulSet")["spec"]["replicas"] == 2
-    assert release.find("Service")["spec"]["sessionAffinity"] == "ClientIP"
+    deployment = release.find("Deployment")["spec"]
+    assert deployment["replicas"] == 2
+    assert deployment["strategy"]["rollingUpdate"] == {"maxUnavailable": 0, "maxSurge": 1}
     assert release.find("PodDisruptionBudget")["spec"]["maxUnavailable"] == 1
     assert 0 < pause < pause + drain < release.pod["spec"]["terminationGracePeriodSeconds"]
     assert [port["name"] for port in release.find("Service")["spec"]["ports"]] == ["ingest"]
@@ -67,7 +70,49 @@ def test_files_on_a_volume_of_their_own_take_nothing_from_the_buffer(directory):
     path = f"{directory}/a.jsonl"
     limited = Release("shared", config=archive(path=path, max_files=4), **mounts)
     assert limited.config["buffer"] == Release("shared").config["buffer"]
-    assert template("kafka", {"config": archive(path=path), **mounts}).returncode == 0
+    assert template("sidecar", {"config": archive(path=path), **mounts}).returncode == 0
+
+
+SHARED_VOLUME = {"persistentVolumeClaim": {"claimName": "archive"}}
+
+
+@pytest.mark.parametrize(
+    ("path", "volume", "is_taken"),
+    [
+        ("/archive/a.jsonl", SHARED_VOLUME, True),
+        ("/archive/a.jsonl", {"nfs": {"server": "files.example", "path": "/"}}, True),
+        ("/archive/a.jsonl", {"emptyDir": {}}, False),
+        ("/archive/a.jsonl", {"hostPath": {"path": "/archive"}}, False),
+        ("/archive/a.jsonl", {"ephemeral": {"volumeClaimTemplate": {}}}, False),
+        ("/archive/scratch/a.jsonl", SHARED_VOLUME, False),
+        ("/archive/../tmp/a.jsonl", SHARED_VOLUME, False),
+        ("/archives/a.jsonl", SHARED_VOLUME, False),
+        ("a.jsonl", SHARED_VOLUME, False),
+    ],
+)
+def test_with_postgres_a_file_target_needs_a_volume_that_replicas_share(path, volume, is_taken):
+    values = {
+        "config": archive(path=path, max_files=4),
+        "extraVolumes": [{"name": "archive", **volume}, {"name": "scratch", "emptyDir": {}}],
+        "extraVolumeMounts": [
+            {"name": "scratch", "mountPath": "/archive/scratch"},
+            {"name": "archive", "mountPath": "/archive"},
+        ],
+    }
+    done = template("postgres", values, check=False)
+    assert (done.returncode == 0) == is_taken
+    assert ("a volume that all replicas share" in done.stderr) != is_taken
+
+
+def test_the_network_policy_opens_the_admin_port_only_to_those_named():
+    def ports(**policy):
+        release = Release("postgres", networkPolicy={"enabled": True, **policy})
+        rules = release.find("NetworkPolicy")["spec"]["ingress"]
+        return {rule["ports"][0]["port"]: rule["from"] for rule in rules}
+
+    prometheus = [{"podSelector": {"matchLabels": {"app": "prometheus"}}}]
+    assert list(ports()) == ["ingest"]
+    assert ports(adminFrom=prometheus)["admin"] == prometheus
 
 
 def test_the_ingress_lets_through_every_body_that_the_gateway_takes():
@@ -90,9 +135,9 @@ TOKEN_VARIABLE = {
 @pytest.mark.parametrize(
     ("mode", "values", "is_made"),
     [
-        ("kafka", {}, True),
-        ("kafka", {"config": {"admin": {"token": "${TOKEN}"}}}, False),
-        ("kafka", {"env": [TOKEN_VARIABLE]}, False),
+        ("postgres", {}, True),
+        ("postgres", {"config": {"admin": {"token": "${TOKEN}"}}}, False),
+        ("postgres", {"env": [TOKEN_VARIABLE]}, False),
         ("shared", {}, False),
         ("sidecar", {}, False),
         ("sidecar", {"config": {"admin": {"host": "0.0.0.0"}}}, True),
@@ -105,7 +150,7 @@ def test_an_admin_port_that_others_can_reach_gets_a_token_unless_it_has_one(mode
 
 
 def test_each_rendering_has_another_token_which_replaces_no_pod():
-    first, second = Release("kafka"), Release("kafka")
+    first, second = Release("postgres"), Release("postgres")
     secret = "Secret", "lineage-gateway-admin-token"
     assert first.find(*secret)["data"] != second.find(*secret)["data"]
     assert (first.pod, first.config) == (second.pod, second.config)
@@ -118,7 +163,7 @@ def test_the_config_is_passed_through_with_its_zeros_and_large_numbers():
         "buffer": {"retention_hours": 0},
         "redact": {"enabled": False, "patterns": ["{{ x }}: #", "no"]},
     }
-    rendered = Release(None, config=config).config
+    rendered = Release(None, replicas=1, config=config).config
     for section, settings in config.items():
         assert {key: rendered[section][key] for key in settings} == settings
 
@@ -132,22 +177,43 @@ def test_the_config_is_passed_through_with_its_zeros_and_large_numbers():
         ("shared", {"server": {"host": "::"}}, True),
         ("shared", {"server": {"tls": TLS}}, True),
         ("shared", {"buffer": {"path": "elsewhere"}}, True),
-        ("kafka", marquez(url="http://other"), False),
-        ("kafka", {"buffer": {"tls": TLS}}, False),
-        ("kafka", {"buffer": {"topic": "other"}}, True),
+        ("postgres", marquez(url="http://other"), False),
+        ("postgres", {"buffer": {"max_bytes": MIB, "await_migration": True}}, False),
+        ("postgres", {"buffer": {"password_file": "/etc/secrets/lineage-gateway-key/a"}}, False),
+        ("postgres", {"buffer": {"url_file": "/etc/secrets/lineage-gateway-key/a"}}, True),
+        ("postgres", {"buffer": {"schema": "other"}}, True),
     ],
 )
 def test_pods_are_replaced_only_for_what_cannot_be_reloaded(mode, config, rolls):
     assert (Release(mode, config=config).pod != Release(mode).pod) == rolls
 
 
-def test_with_kafka_the_autoscaler_owns_the_count_and_there_are_no_volumes():
-    release = Release("kafka")
+def test_with_postgres_pods_have_no_storage_and_prefer_different_nodes():
+    pod = Release("postgres").pod
+    sources = {key for volume in pod["spec"]["volumes"] for key in volume}
+    assert sources == {"name", "configMap", "secret"}
+    [apart] = pod["spec"]["affinity"]["podAntiAffinity"].values()
+    term = apart[0]["podAffinityTerm"]
+    assert term["topologyKey"] == "kubernetes.io/hostname"
+    assert term["labelSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+
+
+def test_the_autoscaler_owns_the_count():
+    release = Release("postgres", autoscaling={"enabled": True})
     assert "replicas" not in release.find("Deployment")["spec"]
     assert release.find("HorizontalPodAutoscaler")["spec"]["scaleTargetRef"]["kind"] == "Deployment"
-    assert "StatefulSet" not in release.kinds
-    fixed = Release("kafka", autoscaling={"enabled": False}, replicas=3)
-    assert fixed.find("Deployment")["spec"]["replicas"] == 3
+
+
+@pytest.mark.parametrize(("mode", "replicas"), [("postgres", 5), ("postgres", 0), ("shared", 0)])
+def test_or_else_the_values_do(mode, replicas):
+    kind = {"postgres": "Deployment", "shared": "StatefulSet"}[mode]
+    assert Release(mode, replicas=replicas).find(kind)["spec"]["replicas"] == replicas
+
+
+def test_the_chart_takes_every_key_of_a_postgres_buffer():
+    keys = annotations.keys(PostgresSettings)
+    buffer = dict.fromkeys(keys, "${FROM_A_SECRET}") | {"type": "postgres"}
+    assert Release("postgres", config={"buffer": buffer}).config["buffer"] == buffer
 
 
 def test_a_sidecar_starts_first_drains_in_time_and_cannot_get_the_driver_evicted():
@@ -197,13 +263,23 @@ def test_another_chart_can_use_the_named_template(tmp_path):
 @pytest.mark.parametrize(
     ("mode", "values", "expected"),
     [
-        (None, {}, "Nobody may send events yet"),
-        (None, {"config": {"auth": {"allow_anonymous": "false"}}}, "Nobody may send events yet"),
-        (None, {"mode": "kafka", "config": OPEN}, "needs config.buffer.bootstrap_servers"),
+        (None, {"replicas": 1}, "Nobody may send events yet"),
+        (
+            None,
+            {"replicas": 1, "config": {"auth": {"allow_anonymous": "false"}}},
+            "Nobody may send events yet",
+        ),
+        (None, {"mode": "postgres", "config": OPEN}, "needs its database's URL"),
+        ("postgres", {"config": {"buffer": {"path": "data"}}}, "a PostgreSQL buffer has no path"),
+        ("postgres", {"config": {"buffer": {"type": "sqlite"}}}, "must be postgres with `mode"),
+        ("postgres", {"secrets": ["lineage-gateway-key"]}, "not listed under `secrets`"),
+        ("shared", {"config": {"buffer": {"url": "${URL}"}}}, "only `mode: postgres` uses"),
+        ("shared", {"replicas": 2}, "set `replicas: 1`, or use `mode: postgres`"),
+        ("shared", {"migrate": {"claims": ["old"]}}, "need `mode: postgres`"),
         ("shared", {"replicaCount": 3}, "replicaCount"),
         ("shared", {"config": {"target": {}}}, "target"),
-        ("shared", {"autoscaling": {"enabled": True}}, "would strand a replica's backlog"),
-        ("shared", {"config": {"buffer": {"type": "kafka"}}}, "must be kafka with `mode: kafka`"),
+        ("shared", {"autoscaling": {"enabled": True}}, "For autoscaling, set `mode: postgres`"),
+        ("shared", {"config": {"buffer": {"type": "postgres"}}}, "sqlite in the other modes"),
         ("shared", {"config": {"buffer": {"max_bytes": 9000 * MIB}}}, "80% of persistence.size"),
         ("shared", {"config": {"buffer": {"path": "/tmp/data"}}}, "must be on the volume"),
         ("shared", {"config": {"admin": {"host": "127.0.0.1"}}}, "config.admin.host must be"),
@@ -214,7 +290,7 @@ def test_another_chart_can_use_the_named_template(tmp_path):
         ("sidecar", {"sidecar": {"volumeSizeLimit": "300Mi"}}, "80% of sidecar.volumeSizeLimit"),
         ("sidecar", {"config": archive(max_files=3)}, "80% of sidecar.volumeSizeLimit"),
         ("sidecar", {"config": archive()}, "a volume that ends with its pod"),
-        ("kafka", {"config": archive()}, "a volume that ends with its pod"),
+        ("postgres", {"config": archive()}, "a volume that all replicas share"),
         ("sidecar", {"config": {"server": {"host": "0.0.0.0"}}}, "listens on 127.0.0.1"),
         ("sidecar", {"serviceMonitor": {"enabled": True}}, "has no effect with `mode: sidecar`"),
         ("sidecar", {"config": {"receivers": {"a": {"type": "kafka"}}}}, "ends with its pod"),

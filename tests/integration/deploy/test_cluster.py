@@ -8,26 +8,10 @@ import pytest
 import yaml
 
 from tests.integration.deploy.chart import CHART, MODES, Release, template
-from tests.integration.deploy.cluster import Cluster
 from tests.support.events import ROOT, run_event
 from tests.support.waiting import until
 
 OPEN = {"auth": {"allow_anonymous": True}}
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    made = Cluster(tmp_path_factory.mktemp("cluster"))
-    try:
-        made.start()
-        yield made
-    finally:
-        made.stop()
-
-
-@pytest.fixture
-def namespace(cluster):
-    return cluster.new_namespace()
 
 
 def judge(cluster, namespace, mode, values, **options):
@@ -58,8 +42,10 @@ def test_so_are_odd_release_names_and_every_scheduling_option(cluster, namespace
         "extraVolumeMounts": [{"name": "ca", "mountPath": "/etc/ca"}],
         "podDisruptionBudget": {"maxUnavailable": "50%"},
     }
-    done = judge(cluster, namespace, "shared", values, release=release)
-    assert done.returncode == 0, done.stderr
+    migrating = {"migrate": {"claims": ["old"]}, "autoscaling": {"enabled": True}}
+    for mode, more in (("shared", {}), ("postgres", migrating)):
+        done = judge(cluster, namespace, mode, values | more, release=release)
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(
@@ -85,36 +71,55 @@ def test_the_sidecar_examples_are_accepted(cluster, namespace, name):
     assert done.returncode == 0, done.stderr
 
 
-async def test_an_install_makes_pods_and_volumes_and_upgrades(cluster, namespace, tmp_path):
-    cluster.install(namespace, "shared", {})
-    await until(lambda: len(cluster.items(namespace, "pods")) == 2)
-    assert len(cluster.items(namespace, "persistentvolumeclaims")) == 2
+async def test_an_install_makes_one_pod_and_volume_and_upgrades(cluster, namespace, tmp_path):
+    cluster.install(namespace, None, {"config": OPEN})
+    await until(lambda: cluster.items(namespace, "pods"))
+    assert len(cluster.items(namespace, "persistentvolumeclaims")) == 1
 
     newer = shutil.copytree(CHART, tmp_path / "chart")
     chart = yaml.safe_load((newer / "Chart.yaml").read_text())
     versions = {"version": "99.0.0", "appVersion": "99.0.0"}
     (newer / "Chart.yaml").write_text(yaml.safe_dump(chart | versions))
-    cluster.install(namespace, "shared", {}, chart=newer)
+    cluster.install(namespace, None, {"config": OPEN}, chart=newer)
 
     [workload] = cluster.items(namespace, "statefulsets")
+    assert workload["spec"]["replicas"] == 1
     assert workload["spec"]["template"]["spec"]["containers"][0]["image"].endswith(":99.0.0")
 
 
-async def test_a_kafka_install_makes_pods(cluster, namespace):
-    notes = cluster.install(namespace, "kafka", {"autoscaling": {"enabled": False}})
+async def test_a_postgres_install_makes_two_pods_and_no_volume(cluster, namespace):
+    notes = cluster.install(namespace, "postgres", {})
     assert "exec deployment/lineage-gateway -- lineage-gateway status" in notes
     await until(lambda: len(cluster.items(namespace, "pods")) == 2)
+    assert cluster.items(namespace, "persistentvolumeclaims") == []
+    assert "migrat" not in notes
 
 
-def test_the_notes_point_spark_at_the_service_and_commands_at_each_replica(cluster, namespace):
-    notes = cluster.install(namespace, "shared", {"replicas": 3})
+def test_a_first_install_may_make_its_namespace(cluster):
+    cluster.upgrade("not-there-yet", None, {"config": OPEN}, "--create-namespace")
+    assert cluster.names("not-there-yet", "statefulsets") == ["lineage-gateway"]
+
+
+@pytest.mark.parametrize("access", ["ReadWriteOnce", "ReadWriteMany"])
+def test_an_archives_claim_must_be_one_that_replicas_can_share(cluster, namespace, access):
+    cluster.create_claim(namespace, "archive", access)
+    values = {
+        "config": {"targets": {"archive": {"type": "file", "path": "/archive/a.jsonl"}}},
+        "extraVolumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "archive"}}],
+        "extraVolumeMounts": [{"name": "a", "mountPath": "/archive"}],
+    }
+    done = cluster.upgrade(namespace, "postgres", values, check=False)
+    is_refused = "a volume that all replicas share" in done.stderr
+    assert is_refused == bool(done.returncode) == (access == "ReadWriteOnce")
+
+
+def test_the_notes_point_spark_at_the_service_and_commands_at_the_pod(cluster, namespace):
+    notes = cluster.install(namespace, "shared", {})
     url = f"http://lineage-gateway.{namespace}.svc:5080"
     assert f"--conf spark.openlineage.transport.url={url}\n" in notes
     assert "--conf spark.openlineage.transport.auth.type=api_key" in notes
     assert "get secret lineage-gateway-key" in notes
-    assert re.findall(r"--url (\S+)", notes) == [
-        f"http://lineage-gateway-{number}.lineage-gateway-headless:5081" for number in range(3)
-    ]
+    assert "exec lineage-gateway-0 -- lineage-gateway status\n" in notes
 
 
 def test_the_notes_warn_of_an_open_service_no_targets_and_the_body_limit(cluster, namespace):
@@ -151,7 +156,7 @@ def test_the_sidecars_notes_lead_to_the_pod_template(cluster, namespace):
 
 def documented_values():
     section = (ROOT / "docs/deployment.md").read_text().partition("### Service-account tokens")[2]
-    return yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", section)[1])
+    return {"replicas": 1} | yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", section)[1])
 
 
 def test_the_pods_token_is_mounted_only_when_asked_for(cluster, namespace):
@@ -159,7 +164,7 @@ def test_the_pods_token_is_mounted_only_when_asked_for(cluster, namespace):
     assert Release(None, **values).pod["spec"]["automountServiceAccountToken"] is True
     assert Release("shared").pod["spec"]["automountServiceAccountToken"] is False
     assert judge(cluster, namespace, None, values).returncode == 0
-    refused = template(None, {"config": values["config"]}, check=False)
+    refused = template(None, values | {"automountServiceAccountToken": False}, check=False)
     assert "set automountServiceAccountToken: true" in refused.stderr
 
 

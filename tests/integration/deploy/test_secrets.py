@@ -45,19 +45,25 @@ def variables(**values):
     return {"env": [{"name": name, "value": value} for name, value in values.items()]}
 
 
-def assert_refused(values, mode="kafka"):
+def assert_refused(values, mode="postgres"):
     error = template(mode, values, check=False).stderr
     assert "would put a secret in" in error
     assert SECRET not in error
 
 
 def test_the_charts_lists_are_those_of_the_config():
-    secret = {path[-2] if path[-1] == ANY_NAME else path[-1] for path in SECRET_PATHS}
+    keys = {path[-2] if path[-1] == ANY_NAME else path[-1] for path in SECRET_PATHS}
+    # The chart goes by a key's name alone, unless that name is no secret elsewhere.
+    plain = {path[-1] for path, is_secret in LEAVES if not is_secret} - {ANY_NAME}
+    placed = [".".join(path) for path in SECRET_PATHS if path[-1] in plain]
     named = {path[at - 1] for path, _ in LEAVES for at, key in enumerate(path) if key == ANY_NAME}
     listed = yaml.safe_load((CHART / "files/secret-keys.yaml").read_text())
-    assert listed == {"secret": sorted(secret), "named": sorted(named - secret)}
-    # The chart goes by a key's name alone.
-    assert [path for path, is_secret in LEAVES if not is_secret and path[-1] in secret] == []
+    assert listed == {
+        "secret": sorted(keys - plain),
+        "secretIn": placed,
+        "named": sorted(named - keys),
+    }
+    assert keys & plain == {place.rpartition(".")[2] for place in placed}
 
 
 @pytest.mark.parametrize("path", SECRET_PATHS, ids=lambda path: ".".join(map(str, path)))
@@ -98,6 +104,13 @@ def test_each_key_with_a_file_twin_is_refused(path):
         variables(LINEAGE_GATEWAY_TARGETS__MARQUEZ__HEADERS__X_AUTH=SECRET),
         variables(LINEAGE_GATEWAY_ADMIN=f'{{"token": "{SECRET}"}}'),
         variables(LINEAGE_GATEWAY_AUTH__API_KEYS=f'[{{"name": "a", "key": "{SECRET}"}}]'),
+        {"config": {"buffer": {"url": "postgresql://gateway@db.example/lineage"}}},
+        {"config": {"buffer": {"url": f"host=db.example password={SECRET}"}}},
+        {"config": {"buffer": {"url": "${DATABASE}"}}} | variables(DATABASE=f"password={SECRET}"),
+        variables(LINEAGE_GATEWAY_BUFFER__URL=f"host=db.example password={SECRET}"),
+        variables(LINEAGE_GATEWAY_BUFFER=f'{{"url": "password={SECRET}"}}'),
+        variables(PGPASSWORD=SECRET),
+        {"migrate": {"kafka": {"sasl": {"password": SECRET}}}},
         variables(AWS_SECRET_ACCESS_KEY=SECRET),
         variables(HTTPS_PROXY=f"me:{SECRET}@proxy.example:3128"),
     ],
@@ -123,6 +136,9 @@ def test_and_one_in_a_sidecars_url():
         target(proxy="http://me:${PASSWORD}@proxy.example", auth={"proxy": "${PROXY}"}),
         target(url="https://catalog.example/?tenant=a&code=${CODE}"),
         target(url="${URL}") | variables(URL="http://marquez:5000"),
+        {"config": {"buffer": {"url_file": None, "url": "${URL}", "password": "${PASSWORD}"}}},
+        {"config": {"targets": {"buffer": {"type": "marquez", "url": "http://marquez:5000"}}}},
+        variables(LINEAGE_GATEWAY_TARGETS__BUFFER__URL="http://marquez:5000"),
         target(rewrite={"catalog_mappings": {"token": "key"}}),
         target(rewrite={"locations": [{"prefix": "abfss://raw@lake.dfs.example:443/a"}]}),
         {"config": {"redact": {"keys": ["password"], "patterns": [r"://\w+:(\w+)@"]}}},
@@ -132,4 +148,4 @@ def test_and_one_in_a_sidecars_url():
     ids=str,
 )
 def test_what_only_names_a_secret_or_is_none_passes(values):
-    assert template("kafka", values, check=False).stderr == ""
+    assert template("postgres", values, check=False).stderr == ""

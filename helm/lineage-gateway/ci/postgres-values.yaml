@@ -1,12 +1,9 @@
-mode: kafka
-secrets: [lineage-gateway-key]
+mode: postgres
+secrets: [lineage-gateway-key, lineage-gateway-database]
 config:
   auth:
     api_keys:
       - {name: spark, key_file: /etc/secrets/lineage-gateway-key/api-key}
-  buffer:
-    bootstrap_servers: ["kafka:9092"]
-    partitions: 1
+  buffer: {url_file: /etc/secrets/lineage-gateway-database/url}
   targets:
     marquez: {type: marquez, url: "http://marquez:5000"}
-autoscaling: {enabled: true}
