@@ -150,5 +150,5 @@ If the topics hold nothing that you still want, choose another mode and set
 {{ $kubectl }} wait pod --for=delete --timeout=10m \
   --selector 'app.kubernetes.io/name=lineage-gateway,app.kubernetes.io/instance={{ .Release.Name }},!lineage-gateway/buffer' &&
 {{ $kubectl }} create job {{ $job }} --from=cronjob/{{ $job }}
-{{ $kubectl }} logs --follow job/{{ $job }}
+{{ $kubectl }} logs --follow job/{{ $job }}   # once its pod has started
 {{- end }}

@@ -10,7 +10,7 @@
 {{- range $index, $claim := .Values.migrate.claims | default list | uniq -}}
   {{- $volume := printf "lineage-gateway-old-%d" $index -}}
   {{- $args = concat $args (list "--from-buffer" (printf "/mnt/%s/%s" $claim ($.Values.migrate.path | default "data"))) -}}
-  {{- $mounts = append $mounts (dict "name" $volume "mountPath" (print "/mnt/" $claim)) -}}
+  {{- $mounts = append $mounts (dict "name" $volume "mountPath" (print "/mnt/" $claim) "readOnly" true) -}}
   {{- $volumes = append $volumes (dict "name" $volume "persistentVolumeClaim" (dict "claimName" $claim)) -}}
 {{- end -}}
 {{- /*

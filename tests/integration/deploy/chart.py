@@ -67,6 +67,12 @@ class Release:
         return yaml.safe_load(self.examples["job.yaml"])["spec"]["template"]
 
     @property
+    def migration(self):
+        """The template of the pod that moves old buffers."""
+        job = self.find("CronJob", "lineage-gateway-migrate")["spec"]["jobTemplate"]
+        return job["spec"]["template"]
+
+    @property
     def container(self):
         spec = self.pod["spec"]
         return spec.get("initContainers", spec["containers"])[0]

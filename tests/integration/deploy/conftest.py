@@ -3,6 +3,7 @@ import pytest
 from tests.integration.deploy.cluster import Cluster
 from tests.integration.deploy.pod import Pod
 from tests.integration.kafka_broker import KafkaBroker
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture
@@ -10,8 +11,8 @@ async def pod(tmp_path):
     """`pod(mode, **values)` lays out the volumes of a rendered pod, which can then be started."""
     made = []
 
-    def make(mode, **values):
-        made.append(Pod(tmp_path / f"pod-{len(made)}", mode, **values))
+    def make(mode, kind=Pod, **values):
+        made.append(kind(tmp_path / f"pod-{len(made)}", mode, **values))
         return made[-1]
 
     yield make
@@ -32,6 +33,12 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def namespace(cluster):
     return cluster.new_namespace()
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as started:
+        yield started
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tests.integration.deploy.chart import Release, spawn
+from tests.support.events import ROOT
 from tests.support.gateway import Gateway
 from tests.support.waiting import until
 
@@ -34,10 +35,11 @@ ON_LOOPBACK = {f"LINEAGE_GATEWAY_{port}__HOST": "127.0.0.1" for port in ("SERVER
 class Pod(Gateway):
     """Only the addresses and the mount points' prefix differ from what a cluster would run."""
 
-    def __init__(self, directory, mode, **values):
+    def __init__(self, directory, mode, database_url=None, **values):
         super().__init__(directory, {})
         self.mode = mode
         self.secrets = {name: dict(files) for name, files in SECRETS.items()}
+        self.secrets["lineage-gateway-database"] = {"url": database_url}
         self.apply(**values)
 
     def apply(self, config=None, **values):
@@ -46,11 +48,11 @@ class Pod(Gateway):
         config = config or {}
         config = config | {name: config.get(name, {}) | ports[name] for name in ports}
         self.release = Release(self.mode, config=config, **values)
-        self.container = self.release.container
+        template, self.container = self._rendered()
         for made in (each for each in self.release.objects if each["kind"] == "Secret"):
             files = {key: base64.b64decode(text).decode() for key, text in made["data"].items()}
             self.secrets[made["metadata"]["name"]] = files
-        volumes = {each["name"]: each for each in self.release.pod["spec"]["volumes"]}
+        volumes = {each["name"]: each for each in template["spec"]["volumes"]}
         for mount in self.container["volumeMounts"]:
             directory = Path(self._mounted(mount["mountPath"]))
             directory.mkdir(parents=True, exist_ok=True)
@@ -62,15 +64,25 @@ class Pod(Gateway):
                 _project(directory, self.secrets[volume["secret"]["secretName"]])
         self.env = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath]),
+            "PYTHONPATH": str(ROOT),
             **SERVICE_LINKS,
             **ON_LOOPBACK,
             **{each["name"]: self._variable(each) for each in self.container["env"]},
         }
-        self.working_directory = self._mounted(self.container["workingDir"])
+        self.working_directory = self.directory / "image"
+        self.working_directory.mkdir(exist_ok=True)
+        if (mounted := self._mounted(self.container["workingDir"])) != self.container["workingDir"]:
+            self.working_directory = Path(mounted)
+
+    @property
+    def command(self):
+        return ["lineage-gateway", *map(self._mounted, self.container["args"])]
+
+    def launch(self):
+        self.process = spawn(self.command, self.log_file, cwd=self.working_directory, env=self.env)
 
     async def start(self):
-        command = ["lineage-gateway", *self.container["args"]]
-        self.process = spawn(command, self.log_file, cwd=self.working_directory, env=self.env)
+        self.launch()
         await until(self._has_started, what="the startup and readiness probes")
         return self
 
@@ -97,6 +109,9 @@ class Pod(Gateway):
         except OSError:
             return False
 
+    def _rendered(self):
+        return self.release.pod, self.release.container
+
     async def _has_started(self):
         assert self.process.poll() is None, self.log_file.read_text()
         probes = [kind for kind in ("startupProbe", "readinessProbe") if kind in self.container]
@@ -112,6 +127,19 @@ class Pod(Gateway):
             return self._mounted(entry["value"])
         reference = entry["valueFrom"]["secretKeyRef"]
         return self.secrets[reference["name"]][reference["key"]]
+
+
+class MigrationPod(Pod):
+    async def complete(self, claims):
+        """Run to the end, with these directories as the claims that have their names."""
+        for volume in self.release.migration["spec"]["volumes"]:
+            if claim := volume.get("persistentVolumeClaim"):
+                (self.directory / volume["name"]).rmdir()
+                (self.directory / volume["name"]).symlink_to(claims[claim["claimName"]])
+        return await self.execute(*self.command)
+
+    def _rendered(self):
+        return self.release.migration, self.release.migration["spec"]["containers"][0]
 
 
 async def api_status(running, token):

@@ -313,12 +313,14 @@ def test_the_dashboard_counts_what_replicas_share_once(tmp_path, title, number, 
     promtool_test(tmp_path, ALERTS, with_a_follower(changes), promql_expr_test=[check])
 
 
-async def test_every_series_and_label_in_use_exists_from_the_start(gateway, backend, broker):
+async def test_every_series_and_label_in_use_exists_from_the_start(
+    gateway, backend, broker, postgres
+):
     server = await backend()
     rewrite = {"metalake": "lake", "discover": {"url": server.url}}
     receivers = {"spark": Topic(broker).receiver()}
     labels, families = {}, set()
-    for buffer in ({}, broker.buffer()):
+    for buffer in ({}, postgres.buffer()):
         running = await gateway(
             buffer=buffer, rewrite=rewrite, receivers=receivers, targets={"hub": server.target()}
         )

@@ -2,8 +2,12 @@
 
 import asyncio
 import json
+from functools import partial
+from itertools import cycle, islice
 
-from tests.integration.deploy.pod import KEY, SECRETS, api_status
+import pytest
+
+from tests.integration.deploy.pod import KEY, SECRETS, MigrationPod, api_status
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez
 from tests.support.events import run_event
@@ -36,7 +40,7 @@ async def test_the_shared_service_takes_its_key_delivers_and_answers_commands(po
 
 async def test_the_charts_token_closes_the_api_and_nothing_that_the_pod_needs(pod, backend):
     config = {"auth": {"allow_anonymous": True}, "targets": {"a": (await backend()).target()}}
-    shared = await pod(None, config=config).start()
+    shared = await pod(None, replicas=1, config=config).start()
 
     made = "lineage-gateway-admin-token"
 
@@ -48,7 +52,8 @@ async def test_the_charts_token_closes_the_api_and_nothing_that_the_pod_needs(po
     assert await shared.passes("livenessProbe")
     assert await shared.metric("buffer_writable") == 1
 
-    shared.apply(config=config)  # `helm template` cannot see the last token, and makes another
+    # `helm template` cannot see the last token, and makes another.
+    shared.apply(replicas=1, config=config)
     await until(takes_the_secrets_token)
     assert (await shared.execute("lineage-gateway", "pause", "a")).returncode == 0
 
@@ -77,15 +82,93 @@ async def test_an_upgrade_and_a_rotated_secret_reach_the_running_pod(pod, backen
     assert (await shared.post(run_event(), KEY)).status == 401
 
 
-async def test_the_kafka_mode_delivers_and_keeps_nothing_on_disk(pod, backend, broker):
+@pytest.fixture
+def database_url(postgres):
+    return postgres.url(postgres.create_database())
+
+
+async def test_two_pods_deliver_in_order_through_a_rollout_and_keep_nothing_on_disk(
+    pod, backend, database_url
+):
     marquez = await backend(Marquez)
-    replica = await pod("kafka", config=to(marquez, buffer=broker.buffer())).start()
+    replicas = [pod("postgres", database_url=database_url, config=to(marquez)) for _ in range(4)]
+    serving = [await each.start() for each in replicas[:2]]
+    events = iter(EVENTS)
 
-    await replica.accept(*EVENTS, key=KEY)
+    async def send_ten():
+        for replica, event in zip(cycle(serving), islice(events, 10)):
+            await replica.accept(event, key=KEY)
 
+    for new in replicas[2:]:
+        await send_ten()
+        serving.append(await new.start())
+        await send_ten()
+        await serving[0].drained()
+        assert await serving.pop(0).stop() == 0
+    await serving[0].accept(run_event("last"), key=KEY)
+
+    await until(lambda: marquez.numbers() == IN_ORDER | {"last": [0]})
+    assert sorted([await each.metric("delivering") for each in serving]) == [0, 1]
+    await serving[0].drained()
+    for replica in serving:
+        status = await replica.execute("lineage-gateway", "status", "--json")
+        assert json.loads(status.stdout)["targets"]["marquez"]["delivered"] == len(EVENTS) + 1
+    assert [path for each in replicas for path in each.working_directory.iterdir()] == []
+
+
+async def test_no_probe_restarts_a_pod_while_its_database_is_away(
+    pod, backend, postgres, database_url
+):
+    marquez = await backend(Marquez)
+    running, starting = (
+        pod("postgres", database_url=database_url, config=to(marquez)) for _ in range(2)
+    )
+    await running.start()
+
+    postgres.halt()
+    try:
+        starting.launch()
+        await until(lambda: starting.passes("startupProbe"))
+        for replica in (running, starting):
+            assert (await replica.post(run_event(), KEY)).status == 503
+            assert not await replica.passes("readinessProbe")
+            assert await replica.passes("livenessProbe")
+            assert await replica.metric("buffer_writable") == 0
+        assert await starting.metric("delivering") == 0
+    finally:
+        postgres.resume()
+
+    for number, replica in enumerate((running, starting)):
+        await until(partial(replica.passes, "readinessProbe"))
+        await replica.accept(run_event(number=number), key=KEY)
+    await until(lambda: marquez.numbers() == {"press_pears": [0, 1]}, 90)
+
+
+async def test_the_migration_job_puts_the_old_volumes_events_before_those_accepted_meanwhile(
+    pod, backend, database_url
+):
+    marquez = await backend(Marquez)
+    await marquez.stop()
+    config = to(marquez, server={"shutdown_seconds": 1})
+    old = [await pod("shared", config=config).start() for _ in range(2)]
+    for replica, event in zip(cycle([old[0], old[0], old[1]]), EVENTS[:30]):
+        await replica.accept(event, key=KEY)
+    claims = {f"old-{n}": each.directory / "lineage-gateway-data" for n, each in enumerate(old)}
+    values = {"database_url": database_url, "config": config, "migrate": {"claims": list(claims)}}
+
+    new = await pod("postgres", **values).start()
+    await new.accept(*EVENTS[30:], key=KEY)
+    too_early = await pod("postgres", MigrationPod, **values).complete(claims)
+    assert too_early.returncode
+    assert "still using" in too_early.stderr
+    for replica in old:
+        await replica.stop()
+    await marquez.start()
+    assert await new.metric("delivering") == 0
+
+    done = await pod("postgres", MigrationPod, **values).complete(claims)
+    assert done.returncode == 0, done.stderr
     await until(lambda: marquez.numbers() == IN_ORDER)
-    assert await replica.stop() == 0
-    assert list((replica.directory / "lineage-gateway-data").iterdir()) == []
 
 
 async def test_a_sidecar_can_deliver_to_a_backend_itself(pod, backend):
