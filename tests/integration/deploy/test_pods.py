@@ -6,11 +6,14 @@ from functools import partial
 from itertools import cycle, islice
 
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
 
+from tests.buffer import released_2
 from tests.integration.deploy.pod import KEY, SECRETS, MigrationPod, api_status
+from tests.integration.migrate.recordings import recording, restore
 from tests.standins.gravitino import Gravitino
 from tests.standins.marquez import Marquez
-from tests.support.events import run_event
+from tests.support.events import number_of, run_event
 from tests.support.waiting import until
 
 EVENTS = [run_event(f"job_{job}", number) for number in range(10) for job in range(4)]
@@ -169,6 +172,29 @@ async def test_the_migration_job_puts_the_old_volumes_events_before_those_accept
     done = await pod("postgres", MigrationPod, **values).complete(claims)
     assert done.returncode == 0, done.stderr
     await until(lambda: marquez.numbers() == IN_ORDER)
+
+
+async def test_the_migration_job_reads_a_released_kafka_buffer(pod, backend, database_url, broker):
+    admin = AIOKafkaAdminClient(bootstrap_servers=broker.address)
+    await admin.start()
+    try:
+        old = await restore(recording("2-kafka-1"), broker, admin)
+    finally:
+        await admin.close()
+    del old["type"]  # the chart filled that in
+    catalog = await backend()
+    config = {
+        "targets": {"catalog": catalog.target(), "marquez": {"url": (await backend(Marquez)).url}}
+    }
+    values = {"database_url": database_url, "config": config, "migrate": {"kafka": old}}
+    new = await pod("postgres", **values).start()
+
+    done = await pod("postgres", MigrationPod, **values).complete({})
+
+    assert done.returncode == 0, done.stderr
+    backlog = set(map(number_of, released_2.BACKLOG))
+    await until(lambda: backlog <= set(map(number_of, catalog.events)))
+    assert await new.metric("dead_letters", target="catalog") == 1
 
 
 async def test_a_sidecar_can_deliver_to_a_backend_itself(pod, backend):
