@@ -1,5 +1,4 @@
 # The shared service, with every option on.
-replicas: 1
 secrets: [lineage-gateway-key, lineage-gateway-admin]
 config:
   admin:

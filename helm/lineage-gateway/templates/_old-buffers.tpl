@@ -60,8 +60,8 @@ With --reuse-values, the values are those of the older chart, which have no `mig
   {{- $problem = "`mode: shared` has one replica, since replicas with a buffer each deliver out of order.\nFor a new install, set `replicas: 1`, or use `mode: postgres` for more." -}}
 {{- else if $stranded -}}
   {{- $problem = printf "This would strand the events on %s." (join ", " $stranded) -}}
-{{- else if and $shared (not $listed) (kindIs "invalid" .Values.replicas) -}}
-  {{- $problem = "`mode: shared` has one replica, where chart 0.1.0 had two. Helm cannot see the cluster here, and\nso cannot tell whether a volume would be stranded. For a new install, or one that already has one\nreplica, set `replicas: 1`." -}}
+{{- else if and $shared .Release.IsUpgrade (include "lineage-gateway.mayHideReplicas" .) -}}
+  {{- $problem = "`mode: shared` has one replica, where chart 0.1.0 had two. Helm cannot see the cluster here, and\nso cannot tell whether a volume would be stranded. If the release already has one\nreplica, set `replicas: 1`." -}}
 {{- end -}}
 {{- if $problem -}}
   {{- if not $ours -}}
@@ -74,6 +74,11 @@ With --reuse-values, the values are those of the older chart, which have no `mig
     {{- fail (printf "migrate.claims: there is no claim %s. If the migration has finished, take `migrate` out of your values" .) -}}
   {{- end -}}
 {{- end -}}
+{{- end }}
+
+{{/* These values gave two replicas in chart 0.1.0, and Helm cannot see whether they are running. */}}
+{{- define "lineage-gateway.mayHideReplicas" -}}
+{{- if and (kindIs "invalid" .Values.replicas) (not (lookup "v1" "PersistentVolumeClaim" .Release.Namespace "")) }}true{{ end -}}
 {{- end }}
 
 {{- define "lineage-gateway.migrates" -}}

@@ -18,6 +18,13 @@ spec:
   volumeClaimTemplates:
     - metadata:
         name: lineage-gateway-data
+        {{- if include "lineage-gateway.mayHideReplicas" . }}
+        {{- /* To `helm template`, every upgrade is an install. So Kubernetes is made to refuse it. */}}
+        annotations:
+          lineage-gateway/one-replica: >-
+            Kubernetes refuses to add this to a StatefulSet of chart 0.1.0, whose second volume would
+            be stranded. See "Changing the buffer" in docs/deployment.md.
+        {{- end }}
       spec:
         accessModes: [ReadWriteOnce]
         {{- with .Values.persistence.storageClass }}

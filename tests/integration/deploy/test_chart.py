@@ -163,7 +163,7 @@ def test_the_config_is_passed_through_with_its_zeros_and_large_numbers():
         "buffer": {"retention_hours": 0},
         "redact": {"enabled": False, "patterns": ["{{ x }}: #", "no"]},
     }
-    rendered = Release(None, replicas=1, config=config).config
+    rendered = Release(None, config=config).config
     for section, settings in config.items():
         assert {key: rendered[section][key] for key in settings} == settings
 
@@ -263,10 +263,10 @@ def test_another_chart_can_use_the_named_template(tmp_path):
 @pytest.mark.parametrize(
     ("mode", "values", "expected"),
     [
-        (None, {"replicas": 1}, "Nobody may send events yet"),
+        (None, {}, "Nobody may send events yet"),
         (
             None,
-            {"replicas": 1, "config": {"auth": {"allow_anonymous": "false"}}},
+            {"config": {"auth": {"allow_anonymous": "false"}}},
             "Nobody may send events yet",
         ),
         (None, {"mode": "postgres", "config": OPEN}, "needs its database's URL"),

@@ -156,7 +156,7 @@ def test_the_sidecars_notes_lead_to_the_pod_template(cluster, namespace):
 
 def documented_values():
     section = (ROOT / "docs/deployment.md").read_text().partition("### Service-account tokens")[2]
-    return {"replicas": 1} | yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", section)[1])
+    return yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", section)[1])
 
 
 def test_the_pods_token_is_mounted_only_when_asked_for(cluster, namespace):

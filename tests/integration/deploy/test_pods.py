@@ -43,7 +43,7 @@ async def test_the_shared_service_takes_its_key_delivers_and_answers_commands(po
 
 async def test_the_charts_token_closes_the_api_and_nothing_that_the_pod_needs(pod, backend):
     config = {"auth": {"allow_anonymous": True}, "targets": {"a": (await backend()).target()}}
-    shared = await pod(None, replicas=1, config=config).start()
+    shared = await pod(None, config=config).start()
 
     made = "lineage-gateway-admin-token"
 
@@ -56,7 +56,7 @@ async def test_the_charts_token_closes_the_api_and_nothing_that_the_pod_needs(po
     assert await shared.metric("buffer_writable") == 1
 
     # `helm template` cannot see the last token, and makes another.
-    shared.apply(replicas=1, config=config)
+    shared.apply(config=config)
     await until(takes_the_secrets_token)
     assert (await shared.execute("lineage-gateway", "pause", "a")).returncode == 0
 

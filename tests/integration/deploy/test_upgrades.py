@@ -244,8 +244,27 @@ async def test_a_buffer_outside_the_cluster_is_left_only_by_choice(release, buff
 
 
 def test_where_helm_cannot_see_the_cluster_the_released_default_is_refused_too():
-    steps = template(None, VALUES, check=False).stderr
+    steps = template(None, VALUES, "--is-upgrade", check=False).stderr
     assert "Helm cannot see the cluster" in steps
     for choice in ("replicas: 1", "mode: postgres"):
-        assert template(None, values_in(steps, choice)).returncode == 0
+        assert template(None, values_in(steps, choice), "--is-upgrade").returncode == 0
     assert "lineage-gateway migrate --from" in template(None, KAFKA, check=False).stderr
+
+
+@each_release
+def test_kubernetes_refuses_a_rendering_that_would_shrink_the_released_default(release, released):
+    """Argo CD renders each upgrade as an install, and applies the result."""
+
+    def apply(values, chart=CHART):
+        rendered = template(None, values, "-s", "templates/statefulset.yaml", chart=chart).stdout
+        arguments = "-n", release.namespace, "apply", "-f", "-"
+        done = release.cluster.kubectl(*arguments, input=rendered, check=False)
+        [workload] = release.items("statefulsets")
+        return done.returncode, workload["spec"]["replicas"]
+
+    assert apply(VALUES, released) == (0, 2)
+    assert apply(VALUES) == (1, 2)
+    assert apply(VALUES | {"replicas": 1}) == (0, 1)
+
+    release.kubectl("delete", "statefulset", "lineage-gateway")
+    assert apply(VALUES) == apply(VALUES | {"podLabels": {"team": "data"}}) == (0, 1)
