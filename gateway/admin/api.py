@@ -1,7 +1,6 @@
 """The routes under /api, for the console and the commands. They are not a public interface."""
 
 import time
-import uuid
 from typing import Annotated
 
 import msgspec
@@ -48,7 +47,6 @@ class Api:
         self._datasets = datasets
         self._runtime = runtime
         self._sampler = sampler
-        self._instance = uuid.uuid4().hex
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -69,7 +67,7 @@ class Api:
         ]
 
     async def _identity(self, request: web.Request) -> web.Response:
-        return reply(messages.Identity(self._instance))
+        return reply(messages.Identity(self._runtime.buffer_identity))
 
     async def _status(self, request: web.Request) -> web.Response:
         runtime = self._runtime

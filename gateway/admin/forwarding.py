@@ -18,7 +18,7 @@ from gateway.buffer.protocol import NoLeader
 log = structlog.get_logger()
 
 # These tell what is wrong when no replica delivers, so any replica must be able to answer them.
-_ALSO_WITHOUT_LEADER = ("/api/identity", "/api/status", "/api/samples")
+_ALSO_WITHOUT_LEADER = ("/api/status", "/api/samples")
 
 
 class _Request(Struct):
@@ -37,7 +37,8 @@ def forwarding(runtime: Runtime) -> Middleware:
 
     @web.middleware
     async def forward(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if (ask := runtime.ask_leader) is None or not request.path.startswith("/api/"):
+        is_for_leader = request.path.startswith("/api/") and request.path != "/api/identity"
+        if not is_for_leader or (ask := runtime.ask_leader) is None:
             return await handler(request)
         message = _Request(request.method, str(request.rel_url), await request.read())
         try:

@@ -25,6 +25,9 @@ class Runtime(Protocol):
     def buffer_admin(self) -> BufferAdmin: ...
 
     @property
+    def buffer_identity(self) -> str: ...
+
+    @property
     def registry(self) -> CollectorRegistry: ...
 
     @property

@@ -11,12 +11,11 @@ from gateway.config.root import Config
 
 def plan_of(config: Config) -> BufferPlan:
     assert config.buffer.type != "kafka"
-    timeouts = [getattr(target, "timeout_seconds", 0) for target in config.targets.values()]
     return BufferPlan(
         config.buffer,
         {name: target.max_backlog_bytes for name, target in config.targets.items()},
         config.ingest.deduplicate_seconds,
-        max(timeouts, default=0),
+        {name: getattr(target, "timeout_seconds", 0) for name, target in config.targets.items()},
     )
 
 

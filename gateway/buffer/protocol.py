@@ -110,8 +110,8 @@ class BufferPlan(Struct, frozen=True):
     targets: dict[str, int | None]
     """Each target's `max_backlog_bytes`."""
     deduplicate_seconds: float
-    longest_timeout_seconds: float
-    """How long a request to any target may last."""
+    timeouts: dict[str, float]
+    """How many seconds a request to each target may last."""
 
 
 class Queue(Protocol):
@@ -171,6 +171,10 @@ class EventSink(Protocol):
 class Buffer(EventSink, Protocol):
     @property
     def admin(self) -> BufferAdmin: ...
+
+    @property
+    def identity(self) -> str:
+        """The same in all processes that share the buffer, and in no other."""
 
     @property
     def problem(self) -> str | None:

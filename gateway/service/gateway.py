@@ -68,6 +68,10 @@ class Gateway:
         return self.buffer.admin
 
     @property
+    def buffer_identity(self) -> str:
+        return self.buffer.identity
+
+    @property
     def config_problem(self) -> str | None:
         return self.reloader.problem
 

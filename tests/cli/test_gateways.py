@@ -163,7 +163,11 @@ async def test_an_export_that_breaks_off_is_a_failure(cli, aiohttp_server):
 
     admin = SimpleNamespace(export=export, status=AsyncMock(side_effect=Unavailable))
     runtime = SimpleNamespace(
-        config=Config(), buffer_admin=admin, registry=CollectorRegistry(), ask_leader=None
+        config=Config(),
+        buffer_admin=admin,
+        registry=CollectorRegistry(),
+        ask_leader=None,
+        buffer_identity="one",
     )
     server = await aiohttp_server(create_admin_app(runtime))
     broken = await cli(None, "export", "--url", server.make_url(""), exits=1)

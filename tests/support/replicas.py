@@ -91,6 +91,7 @@ async def through_every_mishap(replicas, postgres, backend, events):
     leader = await replicas.leader()
     await strike(lambda: (replicas.up.remove(leader), leader.process.kill()), parts[0])
     await replicas.accept(*parts[1])
+    await until(lambda: leader.process.poll() is not None)
     replicas.up.append(await leader.start())
 
     leader = await replicas.leader()

@@ -92,6 +92,10 @@ class PostgresBuffer:
     def problem(self) -> str | None:
         return self.lease.problem or self._inbox.problem
 
+    @property
+    def identity(self) -> str:
+        return self.lease.buffer_id
+
     def queue(self, target: str) -> TargetQueue:
         if self._store is None:
             raise Unavailable("this replica does not deliver now; try again")
@@ -171,13 +175,13 @@ class PostgresBuffer:
         return settings
 
     async def _write_last_words(self, store: LeadersBuffer, cut_off: Sequence[str]) -> None:
-        seconds = self._inbox.plan.longest_timeout_seconds
-        await store.writer.call(_note_busy, list(cut_off), seconds)
+        for target in cut_off:
+            await store.writer.call(_note_busy, target, self._inbox.plan.timeouts[target])
         await store.flush()
 
     def _use(self, plan: BufferPlan) -> None:
         self._inbox.plan, self.admin.settings = plan, plan.settings
-        self.lease.seconds = lease_seconds(plan.longest_timeout_seconds)
+        self.lease.seconds = lease_seconds(max(plan.timeouts.values(), default=0))
         if self.lease.wanted_for != "nothing":
             self._want_lease()
 
@@ -193,9 +197,9 @@ class PostgresBuffer:
                 log.warning("PostgreSQL runs with fsync=off, so its crash can lose accepted events")
 
 
-def _note_busy(db: Database, targets: list[str], seconds: float) -> None:
-    statement = "UPDATE targets SET busy_until = now() + ? * interval '1 second' WHERE name IN ?"
-    db.run(statement, seconds, targets)
+def _note_busy(db: Database, target: str, seconds: float) -> None:
+    statement = "UPDATE targets SET busy_until = now() + ? * interval '1 second' WHERE name = ?"
+    db.run(statement, seconds, target)
 
 
 def _busy_seconds(db: Database) -> list[tuple[str, float]]:

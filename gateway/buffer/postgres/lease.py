@@ -33,6 +33,8 @@ class Lease:
 
     def __init__(self, thread: DatabaseThread[PostgresDatabase], name: str) -> None:
         self.id = uuid.uuid4().hex
+        self.buffer_id = self.id
+        """The same for all replicas, once they have reached the server."""
         self.seconds: float = _SHORTEST_SECONDS
         self.wanted_for: Purpose = "nothing"
         self.report: Callable[[], bytes] = bytes
@@ -107,7 +109,7 @@ class Lease:
     async def _beat(self) -> None:
         began = self._asked_at = monotonic()
         held, seconds, report = self.epoch, self.seconds, self.report()
-        [(epoch, is_allowed, has_report)] = await self._thread.call(
+        [(epoch, is_allowed, has_report, self.buffer_id)] = await self._thread.call(
             PostgresDatabase.only_query,
             "SELECT * FROM heartbeat({}, {}, {}, {}, {}, {})",
             *(self.id, self._name, None if report == self._reported else report),

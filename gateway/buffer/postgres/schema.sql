@@ -175,7 +175,12 @@ INSERT INTO inbox_out VALUES (1000000000, 0);
 
 -- The epoch is a key so that a renewal need not wait for the leader's transactions, while a change
 -- of holder does.
-CREATE TABLE lease (epoch bigint PRIMARY KEY, holder text, expires_at timestamptz NOT NULL);
+CREATE TABLE lease (
+    epoch bigint PRIMARY KEY,
+    holder text,
+    expires_at timestamptz NOT NULL,
+    buffer_id text NOT NULL DEFAULT gen_random_uuid()
+);
 INSERT INTO lease VALUES (0, NULL, '-infinity');
 
 CREATE UNLOGGED TABLE replicas (
@@ -319,7 +324,7 @@ END $$;
 -- process now holds, whether it may go on, and whether a report is stored, which a crash undoes.
 CREATE FUNCTION heartbeat(
     me text, my_name text, my_report bytea, held bigint, seconds float8, wants text,
-    OUT my_epoch bigint, OUT is_allowed boolean, OUT has_report boolean
+    OUT my_epoch bigint, OUT is_allowed boolean, OUT has_report boolean, OUT our_buffer text
 ) LANGUAGE plpgsql AS $$
 DECLARE
     migrated text := (SELECT state FROM migration);
@@ -331,6 +336,7 @@ BEGIN
         RETURNING report != '' INTO has_report;
     DELETE FROM replicas WHERE id IN (SELECT id FROM replicas
         WHERE seen_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED);
+    our_buffer := (SELECT buffer_id FROM lease);
     is_allowed := CASE wants
         WHEN 'to deliver' THEN migrated IS DISTINCT FROM 'running'
         WHEN 'to deliver after a migration' THEN migrated IS NOT DISTINCT FROM 'done'

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from functools import partial
@@ -174,6 +175,7 @@ class SqliteBuffer:
         self, store: OpenFile, repairs: Repairs, admin: SqliteAdmin, appender: Appender
     ) -> None:
         self.admin = admin
+        self.identity = uuid.uuid4().hex
         self.resources = AsyncExitStack()
         admin.open_buffer = self._store = store
         self._repairs = repairs

@@ -50,6 +50,12 @@ async def status_at(replica):
         return await response.json()
 
 
+async def identity_at(replica):
+    """By this the commands know that two addresses are one buffer, and act on it once."""
+    async with replica.session.get(f"{replica.admin_url}/api/identity") as response:
+        return (await response.json())["buffer"]
+
+
 async def hand_over(replicas):
     leader = await replicas.leader()
     replicas.up.remove(leader)
@@ -96,7 +102,7 @@ async def test_an_outage_with_events_at_every_replica_changes_nothing(start, bac
 
 async def test_a_rolling_restart_refuses_no_event_and_repeats_none(start, backend):
     target = await backend()
-    replicas = await start(2, target, **NEVER_EXPIRING)
+    replicas = await start(2, target, order="job", **NEVER_EXPIRING)
     async with Load(replicas, jobs=8) as load:
         for _ in range(3):
             await load.more(40)
@@ -122,8 +128,7 @@ async def test_a_request_that_a_hand_over_cuts_off_holds_only_its_own_target(
         await answer.wait()
 
     slow.fault = hang
-    targets = {"slow": slow.target(timeout_seconds=12), "quick": quick.target()}
-    targets["quick"]["timeout_seconds"] = TIMEOUT_SECONDS
+    targets = {"slow": slow.target(timeout_seconds=12), "quick": quick.target(**NEVER_EXPIRING)}
     replicas = await Replicas.start(gateway, 2, buffer=settings, targets=targets)
     await replicas.accept(run_event(number=0))
     await until(lambda: slow.requests and quick.events)
@@ -209,8 +214,10 @@ async def test_duplicates_run_state_and_pauses_are_shared(start, backend):
     assert answers == [answers[0]] * 3
     await replicas.drained()
     await command(await replicas.follower(), "pause", "a")
+    identities = {await identity_at(each) for each in replicas.up}
 
     leader = await hand_over(replicas)
+    assert identities == {await identity_at(leader)}
     await leader.accept(run_event(number=2))
     assert (await status_at(leader))["targets"]["a"]["state"] == "paused"
     await command(await replicas.follower(), "resume", "a")
