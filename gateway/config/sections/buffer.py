@@ -1,7 +1,10 @@
 """Where accepted events are stored."""
 
+import os
+import re
+from itertools import cycle
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import (
     Field,
@@ -49,10 +52,17 @@ class PostgresSettings(DatabaseSettings):
     def place(self) -> str:
         """Says where the buffer is, without the password."""
         from psycopg.conninfo import conninfo_to_dict
+        from psycopg.pq import Conninfo
 
-        parts = conninfo_to_dict(self.url.get_secret_value())
-        server = ":".join(str(parts[key]) for key in ("host", "port") if key in parts)
-        return f"schema {self.schema_name} of {server or 'localhost'}/{parts.get('dbname', '')}"
+        defaults = [each for each in Conninfo.get_defaults() if each.val]  # with PGHOST and so on
+        parts: dict[str, Any] = {
+            each.keyword.decode(): os.fsdecode(each.val or b"") for each in defaults
+        }
+        parts |= conninfo_to_dict(self.url.get_secret_value())
+        hosts = parts.get("hostaddr") or parts.get("host") or parts.get("service") or "localhost"
+        addresses = zip(hosts.split(","), cycle(parts["port"].split(",")))
+        servers = ",".join(f"{host}:{port or 5432}" for host, port in addresses)
+        return f"schema {self.schema_name} of {servers}/{parts.get('dbname') or parts.get('user')}"
 
     @field_validator("url")
     @classmethod
@@ -68,7 +78,7 @@ class PostgresSettings(DatabaseSettings):
         if text.startswith("jdbc:"):
             raise ValueError("is a JDBC URL; remove `jdbc:` from its start")
         try:
-            if conninfo_to_dict(text):
+            if (parts := conninfo_to_dict(text)) and not _is_misread(text, parts):
                 return SecretStr(text)
         except (ProgrammingError, UnicodeError):
             pass  # libpq's message quotes the URL, and so the password
@@ -82,7 +92,20 @@ class PostgresSettings(DatabaseSettings):
     def _is_a_schema_name(cls, name: str) -> str:
         if not (0 < len(name.encode()) < 64 and name.isprintable()) or name.startswith("pg_"):
             raise ValueError("must be a name of 1 to 63 bytes that does not start with pg_")
+        if name == "$user":
+            raise ValueError("cannot be $user; give the user's name")
         return name
+
+
+def _is_misread(url: str, parts: dict[str, Any]) -> bool:
+    """Tell whether libpq has taken some of a password for a part that messages show."""
+    shown = " ".join(value for key, value in parts.items() if "password" not in key)
+    return bool(
+        re.match(r"postgres(ql)?://[^@/]*[@/][^?]*@", url)
+        or re.search("password=|[\r\n]", shown, re.IGNORECASE)
+        or "@" in parts.get("host", "")
+        or re.search("[^0-9,]", parts.get("port", ""))
+    )
 
 
 class KafkaSettings(KafkaConnection):
