@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from msgspec.structs import replace
@@ -15,7 +15,13 @@ from psycopg import sql
 
 from gateway.buffer.admin import BufferStatus, StoredReplica
 from gateway.buffer.engine.database import Condition, Database, Result
-from gateway.buffer.postgres.connecting import connect, explain
+from gateway.buffer.postgres.connecting import (
+    LOCK_TIMEOUT,
+    SILENCE_SECONDS,
+    Connection,
+    connect,
+    explain,
+)
 from gateway.config.sections.buffer import PostgresSettings
 
 # A queue's tables swing between empty and huge faster than their statistics follow. So the planner
@@ -29,12 +35,17 @@ _SETTINGS = {
     "jit": "off",
     "max_parallel_workers_per_gather": "0",
     "statement_timeout": "0",
+    "lock_timeout": LOCK_TIMEOUT,
+    "extra_float_digits": "3",  # with fewer, times come back rounded
     # This frees the locks of a replica that has frozen.
     "idle_in_transaction_session_timeout": "5s",
 }
 _SYNCED = """set_config('synchronous_commit',
     replace(current_setting('synchronous_commit'), 'off', 'on'), true)"""
 _OUR_SQL = {"IN ?": "= ANY (?)", "CROSS JOIN": "JOIN", "AS BLOB": "AS bytea"}
+_LONGEST_STATEMENT_SECONDS = 120
+"""A search may have to read every event. What begins a transaction is always quick."""
+_NOT_STORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class PostgresDatabase(Database):
@@ -51,9 +62,9 @@ class PostgresDatabase(Database):
         local = _SETTINGS | {"search_path": sql.Identifier(settings().schema_name).as_string()}
         calls = [f"set_config('{key}', {sql.quote(value)}, true)" for key, value in local.items()]
         mode = "READ COMMITTED" if writes else "REPEATABLE READ READ ONLY"
-        self._begin = f"BEGIN ISOLATION LEVEL {mode}; SELECT {', '.join([*calls, _SYNCED])};"
+        self._begin = [f"BEGIN ISOLATION LEVEL {mode}", f"SELECT {', '.join([*calls, _SYNCED])}"]
         if epoch is not None:
-            self._begin += f"SELECT require_lease({epoch});"
+            self._begin.append(f"SELECT require_lease({epoch})")
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
         try:
@@ -71,9 +82,8 @@ class PostgresDatabase(Database):
 
     def only_query(self, query: str, *values: Any) -> list[Any]:
         """Send a whole transaction at once, so that our freezing cannot keep its locks held."""
-        filled = query.format(*map(sql.quote, values))
-        cursor = self._first(f"{self._begin} {filled}; COMMIT")
-        for _ in range(self._begin.count(";")):
+        cursor = self._first(query.format(*map(sql.quote, values)), "COMMIT")
+        for _ in self._begin:
             cursor.nextset()
         return cursor.fetchall()
 
@@ -164,27 +174,36 @@ class PostgresDatabase(Database):
             self._cursor = psycopg.RawCursor(connect(self._settings(), writes=self._writes))
         return self._cursor
 
-    def _first(self, statements: str) -> psycopg.RawCursor[Any]:
+    def _first(self, *statements: str) -> psycopg.RawCursor[Any]:
         """Begin a transaction. The server may have closed the connection while that was idle."""
+        script = ";".join([*self._begin, *statements])
         if self._cursor is not None:
             try:
-                return self._cursor.execute(statements)
+                return self._with_patience(SILENCE_SECONDS).execute(script)
             except psycopg.Error:
                 if not self._cursor.connection.closed:
                     raise
                 self.close()
-        return self._open().execute(statements)
+        return self._open().execute(script)
+
+    def _with_patience(self, seconds: float) -> psycopg.RawCursor[Any]:
+        cursor = self._open()
+        cast(Connection, cursor.connection).silence_seconds = seconds
+        return cursor
 
     def _execute(self, query: str, values: Sequence[Any]) -> psycopg.RawCursor[Any]:
         if not self._has_begun:
-            self._first(self._begin)
+            self._first()
             self._has_begun = True
-        return self._open().execute(_translated(query), [*map(_parameter, values)], binary=True)
+        cursor = self._with_patience(_LONGEST_STATEMENT_SECONDS)
+        return cursor.execute(_translated(query), [*map(_parameter, values)], binary=True)
 
 
 def storable(value: Any) -> Any:
-    """PostgreSQL's text cannot hold NUL."""
-    return value.replace("\0", "\ufffd") if type(value) is str else value
+    """PostgreSQL's text holds neither NUL nor a lone surrogate."""
+    if type(value) is not str or (value.isascii() and "\0" not in value):
+        return value
+    return _NOT_STORABLE.sub("\ufffd", value)
 
 
 def _parameter(value: Any) -> Any:
