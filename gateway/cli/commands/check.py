@@ -13,15 +13,18 @@ from gateway.cli import output
 from gateway.cli.errors import BadConfig
 from gateway.cli.options import asynchronous, config_option, json_option
 from gateway.cli.output import show_index
-from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
+from gateway.cli.settings import load_config, pipelines_of
 from gateway.cli.text import counted, size
 from gateway.clients.failures import NoAnswer
 from gateway.config.document import ConfigError
 from gateway.config.loading import refuse_kafka_buffer
 from gateway.config.root import Config
+from gateway.config.sections.buffer import PostgresSettings
 from gateway.config.sections.kafka import KafkaReceiver
+from gateway.discovery.manager import plan_rewrites
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import order_warning
+from gateway.locations.learner import Learner
 from gateway.service.certificates import check_certificates
 from gateway.targets.base import Finding
 from gateway.targets.registry import probe
@@ -58,7 +61,10 @@ class _ReceiverSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 @click.command()
 @click.option(
-    "--probe", "probing", is_flag=True, help="Also reach targets, receivers and discovery."
+    "--probe",
+    "probing",
+    is_flag=True,
+    help="Also reach targets, receivers, discovery and PostgreSQL.",
 )
 @json_option
 @config_option
@@ -82,18 +88,22 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     except ConfigError as error:
         raise BadConfig(f"{config_path or 'The built-in config'}: {error}") from error
     warnings = list(loaded.warnings)
-    rewrites = stored_rewrites(config)
-    pipelines = pipelines_of(config, config.targets, rewrites=rewrites)
+    # Nothing stored is read, since the config may be meant for another machine.
+    rewrites = plan_rewrites(config, None)
+    pipelines = pipelines_of(config, config.targets, Learner(None), rewrites)
     targets = {
         name: _summarize_target(config, name, pipeline) for name, pipeline in pipelines.items()
     }
     indexes: list[IndexSummary] = []
+    database = None
     if probing:
         with output.progress("Probing"):
             findings = await asyncio.gather(
                 *(probe(config.targets[name], pipelines[name].adapter) for name in targets)
             )
             indexes = [await each.probe() for each in rewrites.discoveries]
+            if config.buffer.type == "postgres":
+                database = await _probe_database(config.buffer)
         for name, finding in zip(pipelines, findings, strict=True):
             targets[name] = structs.replace(targets[name], probe=finding)
     summaries = (_summarize_receiver(*each, probing) for each in config.receivers.items())
@@ -102,15 +112,19 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
         if warning := order_warning(receiver.partitions):
             warnings.append(f"receivers.{name}: {warning}")
     probes = [each.probe for each in targets.values()] + [each.probe for each in receivers.values()]
-    ok = all(each is None or each.ok for each in probes)
+    ok = all(each is None or each.ok for each in [*probes, database])
     ok = ok and not any(index.problems for index in indexes)
     if as_json:
         report = {"ok": ok, "warnings": warnings, "targets": targets}
-        optional = {"discovery": indexes, "receivers": receivers}
+        optional = {
+            "discovery": indexes,
+            "receivers": receivers,
+            "buffer": database and {"probe": database},
+        }
         report |= {key: value for key, value in optional.items() if value}
         output.json_line(output.fields_of(report))
     else:
-        _show_gateway(config)
+        _show_gateway(config, database)
         for name, receiver in receivers.items():
             _show_receiver(name, receiver)
         for name, target in targets.items():
@@ -165,7 +179,14 @@ async def _probe_receiver(name: str, receiver: KafkaReceiver) -> tuple[Finding, 
     return Finding.passed(found), partitions
 
 
-def _show_gateway(config: Config) -> None:
+async def _probe_database(settings: PostgresSettings) -> Finding:
+    from gateway.buffer.postgres.connecting import probe as try_a_start  # psycopg is an extra
+
+    stage, detail = await asyncio.to_thread(try_a_start, settings)
+    return Finding(stage == "ok", stage, detail)
+
+
+def _show_gateway(config: Config, database: Finding | None) -> None:
     server, admin, auth, buffer = config.server, config.admin, config.auth, config.buffer
     senders = [counted(len(auth.api_keys), "API key")] if auth.api_keys else []
     senders += ["JWTs"] if auth.jwt else []
@@ -180,7 +201,10 @@ def _show_gateway(config: Config) -> None:
     output.say(("Ingest", "bold"), f"{scheme} on {server.host}:{server.port}; {', '.join(senders)}")
     output.say(("Admin ", "bold"), f"http on {admin.host}:{admin.port}; {guard}")
     output.say(("Buffer", "bold"), storage)
-    output.say()
+    if database:
+        _show_facts({}, database)
+    else:
+        output.say()
 
 
 def _show_target(name: str, target: _TargetSummary) -> None:
