@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.ports import free_port
@@ -53,6 +54,26 @@ class Postgres:
         options = " ".join(f"-c {key}={value}" for key, value in self._settings.items())
         options = f"-h 127.0.0.1 -p {self.port} -k '' {options}"
         self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
+
+    @contextmanager
+    def standby(self):
+        """A read-only copy of this server as it is now, which never catches up."""
+        copy = Postgres(**self._settings)
+        try:
+            copy._run("pg_basebackup", "-d", self.url(), "-D", "data", "-c", "fast", "--no-sync")
+            copy.write_file("standby.signal", "")
+            copy.resume()
+            yield copy
+        finally:
+            copy.stop()
+
+    def write_file(self, name, text):
+        """Put a file among the server's own, such as pg_hba.conf. It is read at `resume`."""
+        path = self.data / name
+        path.write_text(text)
+        path.chmod(0o600)
+        if self._owner:
+            shutil.chown(path, self._owner)
 
     @property
     def data(self):
