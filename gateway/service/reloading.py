@@ -115,7 +115,8 @@ def _keep_fixed_settings(running: Config, new: Config) -> tuple[Config, list[str
     def keep(section: str, keys: Iterable[str]) -> Section:
         old, wanted = getattr(running, section), getattr(new, section)
         changed = [key for key in keys if getattr(old, key) != getattr(wanted, key)]
-        waiting.extend(f"{section}.{key}" for key in changed)
+        fields = type(wanted).model_fields
+        waiting.extend(f"{section}.{fields[key].alias or key}" for key in changed)
         kept: Section = wanted.model_copy(update={key: getattr(old, key) for key in changed})
         return kept
 

@@ -124,7 +124,11 @@ def replaying(aiohttp_server):
         )
         nothing = {"refusals": list, "indexes": list, "health": dict, "receivers": dict}
         runtime = SimpleNamespace(
-            config=Config(), buffer_admin=admin, config_problem=None, **nothing
+            config=Config(),
+            buffer_admin=admin,
+            buffer_identity="one",
+            config_problem=None,
+            **nothing,
         )
         app = web.Application(middlewares=[errors_as_json])
         app.add_routes(Api(runtime, None, None).routes())

@@ -55,7 +55,7 @@ class Misconfigured(Unavailable):
     """Waiting will not help: a person must change the config or the database."""
 
 
-class Connection(psycopg.Connection[Any]):
+class WatchedConnection(psycopg.Connection[Any]):
     """Gives up on a silent server. TCP cannot tell when a proxy answers its probes in its place."""
 
     silence_seconds: float = SILENCE_SECONDS
@@ -79,7 +79,7 @@ class Connection(psycopg.Connection[Any]):
             return end.value
 
 
-def connect(settings: PostgresSettings, *, writes: bool) -> Connection:
+def connect(settings: PostgresSettings, *, writes: bool) -> WatchedConnection:
     """Raises `psycopg.Error` and `Misconfigured`."""
     connection = _reach(settings)
     try:
@@ -126,15 +126,17 @@ def _stage(error: psycopg.Error, words: dict[str, str]) -> str | None:
     return next((stage for stage, each in words.items() if re.search(each, str(error))), None)
 
 
-def _reach(settings: PostgresSettings) -> Connection:
+def _reach(settings: PostgresSettings) -> WatchedConnection:
     options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(settings.url.get_secret_value()) | _FIXED
     if settings.password:
         options["password"] = settings.password.get_secret_value()
     # A prepared statement would keep a plan that was made while its table was empty.
-    return Connection.connect(autocommit=True, prepare_threshold=None, **options)
+    return WatchedConnection.connect(autocommit=True, prepare_threshold=None, **options)
 
 
-def _check_buffer(connection: Connection, settings: PostgresSettings, *, writes: bool) -> bool:
+def _check_buffer(
+    connection: WatchedConnection, settings: PostgresSettings, *, writes: bool
+) -> bool:
     """Tell whether the tables were there already. The transaction is left open."""
     version = connection.info.server_version // 10_000
     encoding = connection.info.parameter_status("server_encoding")
@@ -157,7 +159,9 @@ def _check_buffer(connection: Connection, settings: PostgresSettings, *, writes:
     raise Misconfigured(f"PostgreSQL, {settings.place}: {problem}")
 
 
-def _check_tables(connection: Connection, settings: PostgresSettings, *, writes: bool) -> bool:
+def _check_tables(
+    connection: WatchedConnection, settings: PostgresSettings, *, writes: bool
+) -> bool:
     name, script = settings.schema_name, files(__package__).joinpath("schema.sql").read_text()
     schema = sql.Identifier(name).as_string()
 

@@ -18,7 +18,7 @@ from gateway.buffer.engine.database import Condition, Database, Result
 from gateway.buffer.postgres.connecting import (
     LOCK_TIMEOUT,
     SILENCE_SECONDS,
-    Connection,
+    WatchedConnection,
     connect,
     explain,
 )
@@ -188,7 +188,7 @@ class PostgresDatabase(Database):
 
     def _with_patience(self, seconds: float) -> psycopg.RawCursor[Any]:
         cursor = self._open()
-        cast(Connection, cursor.connection).silence_seconds = seconds
+        cast(WatchedConnection, cursor.connection).silence_seconds = seconds
         return cursor
 
     def _execute(self, query: str, values: Sequence[Any]) -> psycopg.RawCursor[Any]:

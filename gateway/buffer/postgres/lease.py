@@ -41,6 +41,7 @@ class Lease:
         """What the others are to know of this process."""
         self.epoch = 0
         """Set from winning the lease until `release`, even if it is lost meanwhile."""
+        self._last_epoch = 0
         self._thread = thread
         self._name = name
         self._failure: Unavailable | None = None
@@ -111,10 +112,11 @@ class Lease:
         held, seconds, report = self.epoch, self.seconds, self.report()
         [(epoch, is_allowed, has_report, self.buffer_id)] = await self._thread.call(
             PostgresDatabase.only_query,
-            "SELECT * FROM heartbeat({}, {}, {}, {}, {}, {})",
+            "SELECT * FROM heartbeat({}, {}, {}, {}, {}, {}, {})",
             *(self.id, self._name, None if report == self._reported else report),
-            *(held, seconds, self.wanted_for),
+            *(held, self._last_epoch, seconds, self.wanted_for),
         )
+        self._last_epoch = epoch or self._last_epoch
         self._reported = report if has_report else None
         if held != self.epoch or self.wanted_for == "nothing":
             return  # it was released meanwhile

@@ -323,7 +323,7 @@ END $$;
 -- epoch that it holds, or 0. A report of NULL leaves the last one. Returns the epoch that the
 -- process now holds, whether it may go on, and whether a report is stored, which a crash undoes.
 CREATE FUNCTION heartbeat(
-    me text, my_name text, my_report bytea, held bigint, seconds float8, wants text,
+    me text, my_name text, my_report bytea, held bigint, last_held bigint, seconds float8, wants text,
     OUT my_epoch bigint, OUT is_allowed boolean, OUT has_report boolean, OUT our_buffer text
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -351,7 +351,9 @@ BEGIN
                 WHERE holder = me OR expires_at < clock_timestamp() FOR UPDATE SKIP LOCKED)
             RETURNING epoch INTO my_epoch;
     ELSE
-        UPDATE lease SET holder = NULL, expires_at = '-infinity' WHERE holder = me;
+        -- A proxy may pass this on late, when the process has won the lease again.
+        UPDATE lease SET holder = NULL, expires_at = '-infinity'
+            WHERE holder = me AND epoch = last_held;
     END IF;
 END $$;
 
