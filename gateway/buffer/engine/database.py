@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from queue import SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
@@ -83,6 +83,12 @@ class Database(ABC):
 
     def column(self, query: str, *values: Any) -> list[Any]:
         return [row[0] for row in self.rows(query, *values)]
+
+    def first_rows(self, columns: str, query: str, limit: int, *values: Any) -> Iterator[Any]:
+        """As `rows_at_once`, ordered by the first column, where the first row is often enough."""
+        if first := self.rows_at_once(columns, f"{query} LIMIT 1", *values):
+            yield first[0]
+            yield from sorted(self.rows_at_once(columns, f"{query} LIMIT {limit}", *values))[1:]
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         """Insert atomically, with many rows in a statement: each costs a turn at the GIL."""

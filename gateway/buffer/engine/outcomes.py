@@ -19,17 +19,19 @@ def record(db: Database, finished: Mapping[int, list[Finished]]) -> None:
     """Outcomes need no sync of their own: one that is lost only means a second delivery."""
     now = time.time()
     with db.transaction(synced=False):
+        states: dict[int, dict[str, bytes]] = defaultdict(dict)
         for target, outcomes in finished.items():
-            alike, states = defaultdict(list), {}
+            alike = defaultdict(list)
             for position, run, outcome in outcomes:
                 key = outcome.state, outcome.reason, outcome.detail, outcome.status
                 alike[key].append(position)
                 if outcome.run_state is not None and run:
-                    states[run] = outcome.run_state
-                states.update(outcome.other_states)
-            for (state, reason, detail, status), events in alike.items():
-                _end_pending(db, target, events, (state, now, reason, detail, status))
-            write_states(db, target, states, now)
+                    states[target][run] = outcome.run_state
+                for other, state in outcome.other_states:
+                    states[target][other] = state
+            for (how, reason, detail, status), events in alike.items():
+                _end_pending(db, target, events, (how, now, reason, detail, status))
+        write_states(db, states, now)
         _settle(db, {position for each in finished.values() for position, *_ in each})
 
 
@@ -141,9 +143,9 @@ def _settle(db: Database, events: Iterable[int]) -> None:
     """Turn those of the events that no target holds any more into history."""
     db.run(
         """INSERT INTO settled SELECT id, stored FROM events WHERE id IN ?
-            AND NOT EXISTS (SELECT 1 FROM pending WHERE target IN ? AND event = events.id)
+            AND NOT EXISTS (SELECT 1 FROM targets WHERE EXISTS (
+                SELECT 1 FROM pending WHERE target = targets.id AND event = events.id))
             AND NOT EXISTS (SELECT 1 FROM dead_letters WHERE event = events.id)
             ON CONFLICT DO NOTHING""",
         list(events),
-        db.column("SELECT id FROM targets"),
     )

@@ -80,6 +80,8 @@ class TargetQueue:
         self._ask_for_write = ask_for_write
         self._paused = paused
         self._closed = False
+        self._is_asked_for_states = False
+        """If so, they are loaded with the events, which spares each attempt a query."""
         self._wake: Callable[[], None] = lambda: None
         self._on_skip: Callable[[str], None] = lambda _: None
         self._schedule = Schedule(self.remembered)
@@ -140,6 +142,7 @@ class TargetQueue:
         return entries[0] if entries else None
 
     async def run_state(self, run: str) -> bytes | None:
+        self._is_asked_for_states = True
         return await self.states.get(run)
 
     @property
@@ -163,8 +166,8 @@ class TargetQueue:
         return self.ordering.remembered(head, state) if state else NO_RELATED_NAMES
 
     def unknown_states(self, runs: Iterable[str]) -> list[str]:
-        """Name the states to load before `offer`, which otherwise leaves the events to a scan."""
-        if not (self._has_seen_all and self.ordering.carries):
+        """Name the states to load before `offer`, which may otherwise leave events to a scan."""
+        if not (self._has_seen_all and (self.ordering.carries or self._is_asked_for_states)):
             return []
         return [run for run in runs if self.states.peek(run) is None]
 
@@ -307,9 +310,8 @@ class TargetQueue:
             entries = await self._reader.call(events.pending_entries, self.target, positions)
             if len(entries) < len(positions):
                 raise Unavailable("a pending event is gone")
-            # One query for all their runs' states spares each attempt its own.
-            runs = [each.run for each in entries[:_STATES_PER_LOAD] if each.run]
-            async with self.states.loaded(runs, cache=True):
+            runs = [each.run for each in entries if each.run and self._is_asked_for_states]
+            async with self.states.loaded(runs[:_STATES_PER_LOAD], cache=True):
                 for entry in entries:
                     self._schedule.hold(entry)
         except Unavailable as error:

@@ -103,15 +103,15 @@ def forget_digests(db: Database, condition: str, *values: float) -> int:
 def _delete_history(
     db: Database, most_bytes: int, is_kept: Callable[[int, float], bool] = lambda *_: False
 ) -> int:
-    oldest = f"""
+    oldest = """
         SELECT id, accepted_at, job, settled.stored, EXISTS (
             SELECT 1 FROM targets CROSS JOIN rewinds ON target = targets.id
             WHERE removed = 0 AND rewinds.job = events.job AND next_event <= events.id) AS awaited
-        FROM settled CROSS JOIN events ON id = event ORDER BY event LIMIT {_EVENTS_PER_STEP}"""
-    rows = db.rows_at_once("id, accepted_at REAL, job, stored, awaited", oldest)
+        FROM settled CROSS JOIN events ON id = event ORDER BY event"""
+    rows = db.first_rows("id, accepted_at REAL, job, stored, awaited", oldest, _EVENTS_PER_STEP)
     ids, newest_by_job = [], {}
     most_bytes = min(most_bytes, _BYTES_PER_STEP)
-    for event, accepted_at, job, stored, awaits_replay in sorted(rows):
+    for event, accepted_at, job, stored, awaits_replay in rows:
         if awaits_replay or is_kept(event, accepted_at) or most_bytes <= 0:
             break
         ids.append(event)

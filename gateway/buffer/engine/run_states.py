@@ -2,9 +2,10 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from math import inf
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -26,7 +27,6 @@ _RUN_SECONDS = 7 * 24 * 3600
 _JOB_LINEAGE_SECONDS = 400 * 24 * 3600
 _RECOUNT_SECONDS = 3600
 _ROW_BYTES = 128  # as in the table's triggers
-_ROWS = f"SELECT id, at, length(state) + {_ROW_BYTES}, run_id FROM run_states"
 
 
 def read_states(
@@ -47,12 +47,13 @@ def read_states(
     }
 
 
-def write_states(db: Database, target: int, states: Mapping[str, bytes], now: float) -> None:
-    """Each gets a new id, so the lowest ids are those of the states longest unused."""
-    if states:
-        db.run("DELETE FROM run_states WHERE target = ? AND run_id IN ?", target, list(states))
-        rows = [(target, key, now, state) for key, state in states.items()]
-        db.insert("run_states (target, run_id, at, state)", rows)
+def write_states(db: Database, states: Mapping[int, Mapping[str, bytes]], now: float) -> None:
+    """Take states by target. Each gets a new id, so the lowest are those of the longest unused."""
+    rows = []
+    for target, own in states.items():
+        db.run("DELETE FROM run_states WHERE target = ? AND run_id IN ?", target, list(own))
+        rows += [(target, key, now, state) for key, state in own.items()]
+    db.insert("run_states (target, run_id, at, state)", rows)
 
 
 def _run_id(key: str) -> str:
@@ -178,8 +179,7 @@ class StateExpiry:
     def _of_runs(self, db: Database, now: float, most_bytes: int) -> tuple[int, list[int]]:
         excess = db.value("SELECT run_state_bytes FROM totals") - most_bytes
         passed_over, unwanted = 0, []
-        oldest = f"{_ROWS} WHERE id > ? ORDER BY id LIMIT {self._per_step}"
-        for state, at, size, key in db.rows(oldest, self._passed):
+        for state, at, size, key in self._oldest(db, ">"):
             if excess <= 0 and self._times.of(db, state, at, now) > now - _RUN_SECONDS:
                 break
             if key.startswith(JOB_LINEAGE_PREFIX):
@@ -192,8 +192,7 @@ class StateExpiry:
 
     def _of_jobs(self, db: Database, now: float, most_bytes: int) -> list[int]:
         unwanted = []
-        oldest = f"{_ROWS} WHERE id <= ? ORDER BY id LIMIT {self._per_step}"
-        for state, at, size, key in db.rows(oldest, self._passed):
+        for state, at, size, key in self._oldest(db, "<="):
             if not key.startswith(JOB_LINEAGE_PREFIX):
                 continue
             if self._passed_bytes <= most_bytes and at > now - _JOB_LINEAGE_SECONDS:
@@ -201,3 +200,8 @@ class StateExpiry:
             unwanted.append(state)
             self._passed_bytes -= size
         return unwanted
+
+    def _oldest(self, db: Database, side_of_passed: str) -> Iterator[Any]:
+        query = f"""SELECT id, at, length(state) + {_ROW_BYTES} AS size, run_id FROM run_states
+            WHERE id {side_of_passed} ? ORDER BY id"""
+        return db.first_rows("id, at REAL, size, run_id", query, self._per_step, self._passed)
