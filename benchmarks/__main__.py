@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import backlog, datasets, large, lookup, peers, postgres, sending, slow
+from benchmarks import backlog, datasets, large, lookup, peers, postgres, sending, slow, trimming
 from benchmarks.backends import Backends
 from benchmarks.bench import Bench
 from benchmarks.processes import machine_ticks
@@ -19,6 +19,7 @@ PARTS = {
     "large": large.run,
     "slow": slow.run,
     "backlog": backlog.run,
+    "trimming": trimming.run,
     "postgres": postgres.run,
     "postgres-backlog": postgres.run_backlog,
     "datasets": datasets.run,

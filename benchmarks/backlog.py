@@ -70,7 +70,7 @@ class _Backlog:
         targets, began = bench.backends.targets() | late, time.monotonic()
         self._server = stack.enter_context(subjects.gateway(bench.directory, targets, buffer))
         self.figures = {"Start s": time.monotonic() - began}
-        load.pace([self._server.port], bodies, _LIVE_EVENTS, _RATE)
+        load.pace({self._server.port: bodies}, _LIVE_EVENTS, _RATE)
         stack.enter_context(self._marquez.up())
         wait_for(self._delivered)  # the clock starts once the target is out of its backoff
         os.kill(self._server.pid, signal.SIGSTOP)
@@ -115,7 +115,7 @@ def compare(
     with bench.backends.up(), ExitStack() as stack:
         with subjects.gateway(bench.directory, bench.backends.targets(), new_buffer(0)) as server:
             with bench.backends.expecting(_LIVE_EVENTS):
-                load.pace([server.port], events.stream(), _LIVE_EVENTS, _RATE)
+                load.pace({server.port: events.stream()}, _LIVE_EVENTS, _RATE)
             without = peak_mb(server.pid)
         sizes = bench.backlog, bench.backlog // 10
         both = long, short = [_Backlog(bench, size, new_buffer(size), stack) for size in sizes]

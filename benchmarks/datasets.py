@@ -62,12 +62,12 @@ def run(bench: Bench) -> None:
                 raise RuntimeError(f"{command[0]} printed only {lines} lines")
             return time.monotonic() - began
 
-        quiet, idle_mb = load.pace([up.port], posts, _POSTS, _RATE), peak_mb(up.pid)
+        quiet, idle_mb = load.pace({up.port: posts}, _POSTS, _RATE), peak_mb(up.pid)
         busy: list[float] = []
         with ThreadPoolExecutor(1) as pool:
             first = pool.submit(seconds, *listing)
             while not first.done():
-                busy += load.pace([up.port], posts, _POSTS, _RATE)
+                busy += load.pace({up.port: posts}, _POSTS, _RATE)
         times = {
             "`datasets --json`, first after a start or a change of names": [first.result()],
             "`datasets --json`": [seconds(*listing) for _ in range(3)],

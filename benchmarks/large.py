@@ -44,7 +44,7 @@ def _beside_small_ones(bench: Bench) -> None:
                 bench.backends.expecting(small + _LARGE_EVENTS),
             ):
                 posting = thread.submit(_post_each, server, requests)
-                times = load.pace([server.port], events.stream(), small, _RATE)
+                times = load.pace({server.port: events.stream()}, small, _RATE)
                 seconds, peak = posting.result()
             p99s.append(load.percentile(times, 0.99))
             acknowledgements += seconds

@@ -3,8 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
 
 import uvloop
 
@@ -23,14 +22,14 @@ def request(body: bytes) -> bytes:
     return head.encode() + body
 
 
-def saturate(ports: Sequence[int], bodies: Iterator[bytes], count: int) -> None:
-    """Post from 32 clients, each as soon as it has its last answer."""
-    remaining = islice(bodies, count)
+def saturate(streams: Mapping[int, Iterator[bytes]], count: int) -> None:
+    """Post each port's events from 32 clients in all, each as soon as it has its last answer."""
+    ports, turns = list(streams), iter(range(count))
 
     async def client(port: int) -> None:
         connection = await asyncio.open_connection("127.0.0.1", port)
-        for body in remaining:
-            await _post(connection, request(body))
+        for _ in turns:
+            await _post(connection, request(next(streams[port])))
         connection[1].close()
 
     async def clients() -> None:
@@ -39,9 +38,10 @@ def saturate(ports: Sequence[int], bodies: Iterator[bytes], count: int) -> None:
     uvloop.run(clients())
 
 
-def pace(ports: Sequence[int], bodies: Iterator[bytes], count: int, rate: float) -> list[float]:
+def pace(streams: Mapping[int, Iterator[bytes]], count: int, rate: float) -> list[float]:
     """Post at a steady rate whatever the answers do, and return each one's time in ms."""
-    requests = [request(body) for body in islice(bodies, count)]
+    ports = list(streams)
+    requests = [request(next(streams[ports[n % len(ports)]])) for n in range(count)]
 
     async def timed(port: int, idle: list[_Connection], message: bytes) -> float:
         began = time.perf_counter()

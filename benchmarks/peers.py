@@ -39,15 +39,15 @@ class Servers:
     ) -> None:
         self._database_pid = database_pid
         self._pids = [server.pid for server in servers]
-        self._ports = [server.port for server in servers]
         self._backends = backends
         self._count = count
-        self._bodies = events.stream()
+        # Each has jobs of its own, or a run's COMPLETE could pass its START on a quicker replica.
+        self._streams = {s.port: events.stream(name=f"revenue{n}") for n, s in enumerate(servers)}
 
     def saturate(self) -> Figures:
         before, database_before, began = self._cpu_ms(), self._database_ms(), time.monotonic()
         with self._backends.expecting(self._count):
-            load.saturate(self._ports, self._bodies, self._count)
+            load.saturate(self._streams, self._count)
             accepted = self._count / (time.monotonic() - began)
         rate = self._count / (time.monotonic() - began)
         time.sleep(1.1)  # work that was put off, such as a checkpoint, belongs to these events
@@ -61,7 +61,7 @@ class Servers:
     def pace(self) -> Figures:
         before = self._cpu_ms()
         with self._backends.expecting(_PACED):
-            times = load.pace(self._ports, self._bodies, _PACED, _RATE)
+            times = load.pace(self._streams, _PACED, _RATE)
         return {
             "p50 ms": load.percentile(times, 0.5),
             "p99 ms": load.percentile(times, 0.99),

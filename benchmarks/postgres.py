@@ -66,11 +66,11 @@ def _hand_over_seconds(bench: Bench, server: Postgres) -> float:
     settings, bodies = (bench.directory, bench.backends.targets(), server.buffer()), events.stream()
     with subjects.gateway(*settings) as leader:
         with bench.backends.expecting(200):
-            load.saturate([leader.port], bodies, 200)
+            load.saturate({leader.port: bodies}, 200)
         with subjects.gateway(*settings) as follower:
             began = time.monotonic()
             os.kill(leader.pid, signal.SIGTERM)
             wait_for(lambda: not is_listening(leader.port))
             with bench.backends.expecting(1):
-                load.saturate([follower.port], bodies, 1)
+                load.saturate({follower.port: bodies}, 1)
             return time.monotonic() - began
