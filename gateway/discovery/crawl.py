@@ -1,8 +1,9 @@
 """One reading of a metalake. Gravitino cannot look an object up by its address or path."""
 
 import asyncio
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Container, Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -10,7 +11,6 @@ from msgspec import structs
 
 from gateway.discovery.api import CrawlFailed, MetalakeApi, ReadFailed
 from gateway.discovery.properties import describe, is_in_use, without_credentials
-from gateway.discovery.rotation import Rotation
 from gateway.transform.rewrite.known import Known, KnownCatalog, Locations, Schemas
 
 CONNECTIONS = 4
@@ -24,6 +24,33 @@ _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
 _Place = tuple[str, str, str, str]
 """Catalog, schema, collection and name."""
+
+
+class Rotation:
+    """Which tables one refresh loads. Each costs Gravitino a metastore request and a write."""
+
+    def __init__(self, reloads: int, last_reloaded: str = "") -> None:
+        self.last_reloaded = last_reloaded
+        self._reloads = reloads
+        self._failed: dict[str, None] = {}
+        """The one that failed longest ago comes first."""
+
+    def choose(self, listed: Collection[str], located: Container[str]) -> list[str]:
+        """Return all new tables, then a share of those that failed, then of those known."""
+        self._failed = {name: None for name in self._failed if name in listed}
+        others = sorted(name for name in listed if name not in self._failed)
+        new = [name for name in others if name not in located]
+        old = [name for name in others if name in located]
+        start = bisect_right(old, self.last_reloaded)
+        due = (old[start:] + old[:start])[: self._reloads]
+        if due:
+            self.last_reloaded = due[-1]
+        return [*new, *list(self._failed)[: self._reloads], *due]
+
+    def note(self, name: str, *, failed: bool) -> None:
+        self._failed.pop(name, None)
+        if failed:
+            self._failed[name] = None
 
 
 class Crawl:

@@ -13,9 +13,8 @@ from gateway.clients.client import Client
 from gateway.clients.failures import NoAnswer
 from gateway.config.sections.rewrite import Discover
 from gateway.discovery.api import CrawlFailed, MetalakeApi
-from gateway.discovery.crawl import CONNECTIONS, Crawl, only_wanted
+from gateway.discovery.crawl import CONNECTIONS, Crawl, Rotation, only_wanted
 from gateway.discovery.index_file import Index, IndexFile, IndexStore, summarize
-from gateway.discovery.rotation import Rotation
 from gateway.discovery.summary import IndexSummary
 from gateway.events.names import glob_matcher
 

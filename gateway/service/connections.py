@@ -1,4 +1,4 @@
-"""Closes connections that hold an open file and send no request.
+"""Ends connections that would otherwise wait for ever: for a request, or for a broken body.
 
 aiohttp has one timeout, for idle connections and unfinished headers alike. That one must stay long:
 a producer loses the event that it sends just as its idle connection is closed.
@@ -8,9 +8,11 @@ import asyncio
 
 import structlog
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 HEADER_SECONDS = 10
 _LOOKS = 10
+_CHUNK_LOOK_SECONDS = 0.1
 
 log = structlog.get_logger()
 
@@ -66,3 +68,28 @@ async def close_overdue_connections(server: web.Server, port: int) -> None:
                 unused += not each.has_asked
         if unused:
             log.warning("closed connections that sent no request", count=unused, port=port)
+
+
+async def handle_chunked(handler: Handler, request: web.Request) -> web.StreamResponse:
+    """Reading the body raises `RequestPayloadError` if the parser gives up on it.
+
+    aiohttp's C parser does not fail such a body. It queues the error as the connection's next
+    request, and the handler would wait for bytes that can never come. Nothing public shows that
+    queue, so pyproject.toml caps aiohttp, and tests/service/test_chunks.py fails when it changes.
+    """
+    watching = asyncio.create_task(_watch_chunks(request))
+    try:
+        return await handler(request)
+    finally:
+        watching.cancel()
+
+
+async def _watch_chunks(request: web.Request) -> None:
+    body, connection = request.content, request.protocol
+    while not body.is_eof():
+        # No request can follow an unfinished body, so whatever is queued is the parser's error.
+        if connection._messages:
+            body.set_exception(web.RequestPayloadError("the body is wrongly chunked"))
+            body.feed_eof()
+            connection.close()
+        await asyncio.sleep(_CHUNK_LOOK_SECONDS)

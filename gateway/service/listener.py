@@ -10,8 +10,7 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from gateway.service import connections
-from gateway.service.chunks import handle_chunked
-from gateway.service.connections import Connection, close_overdue_connections
+from gateway.service.connections import Connection, close_overdue_connections, handle_chunked
 
 # Bodies are inflated by ingest, with a cap; aiohttp would inflate a bomb whole.
 _OPTIONS: dict[str, Any] = {"access_log": None, "auto_decompress": False}

@@ -6,9 +6,8 @@ from aiohttp import web
 from structlog.testing import capture_logs
 
 from gateway.discovery import refresh
-from gateway.discovery.crawl import CONNECTIONS
+from gateway.discovery.crawl import CONNECTIONS, Rotation
 from gateway.discovery.index_file import IndexDirectory
-from gateway.discovery.rotation import Rotation
 from tests.discovery.support import failed, refreshed, rewrite_for, schemas_of, stored
 from tests.support.waiting import until
 

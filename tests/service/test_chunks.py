@@ -1,4 +1,4 @@
-"""What gateway/service/chunks.py assumes of aiohttp. Check it before raising aiohttp's cap."""
+"""What `handle_chunked` assumes of aiohttp. Check it before raising aiohttp's cap."""
 
 import asyncio
 
