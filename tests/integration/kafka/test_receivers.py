@@ -24,6 +24,8 @@ from tests.integration.kafka.support import (
     status_of,
 )
 from tests.support.events import facet, number_of, run_event
+from tests.support.postgres import Postgres
+from tests.support.replicas import Replicas
 from tests.support.waiting import until
 
 
@@ -290,6 +292,21 @@ async def test_replicas_share_the_partitions_and_hand_them_over(reading, topic, 
     await becomes(second, state="ok", lag=0, partitions=[0, 1, 2])
     await until(lambda: len(sink.events) == 180)
     assert first_arrivals(sink.events) == {f"job{n}": list(range(20)) for n in range(9)}
+
+
+async def test_on_postgresql_the_leader_reads_and_its_successor_goes_on(gateway, topic, sink):
+    events = [run_event(f"job{n % 9}", n // 9, inputs=[], outputs=[]) for n in range(180)]
+    with Postgres() as postgres:
+        config = {"receivers": {"spark": topic.receiver()}, "targets": {"sink": sink.target()}}
+        replicas = await Replicas.start(gateway, 2, buffer=postgres.buffer(), **config)
+        leader, follower = await replicas.leader(), await replicas.follower()
+        await topic.write(*events[:90])
+        await becomes(follower, state="ok", partitions=[0, 1, 2])
+        await until(lambda: sink.events)
+        assert await leader.stop() == 0
+        await topic.write(*events[90:])
+        await until(lambda: len(sink.events) == 180)
+    assert sink.numbers() == {f"job{n}": list(range(20)) for n in range(9)}
 
 
 async def test_brokers_that_fall_silent_are_not_ok_and_delay_no_shutdown(
