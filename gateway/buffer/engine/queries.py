@@ -96,7 +96,9 @@ def last_accepted_at(db: Database) -> float | None:
 
 def search(db: Database, query: EventQuery, limit: int) -> list[StoredEvent]:
     matches, values = _matching_events(db, query)
-    newest = f"SELECT id FROM {matches} ORDER BY id DESC LIMIT ?"
+    # The sign keeps PostgreSQL from walking back through whole events in the hope of a match.
+    order = "+id" if values and not query.job else "id"
+    newest = f"SELECT id FROM {matches} ORDER BY {order} DESC LIMIT ?"
     return stored_events(db, db.column(newest, *values, limit))
 
 

@@ -98,16 +98,18 @@ class PostgresDatabase(Database):
         return self.rows(f"SELECT {names} FROM ({query}) AS page", *values)
 
     def contains(self, column: str, folded: str) -> Condition:
-        """The server's own folding depends on its locale, so it is told of each letter."""
-        single, longer = {}, list[str]()
+        """The server's own folding depends on its locale, so beyond ASCII it is told of each."""
+        single, longer, replaced = {}, list[str](), column
         for letter, fold in _case_folds().items():
             if len(fold) == 1 and fold in folded:
                 single[letter] = fold
             elif len(fold) > 1 and not set(fold).isdisjoint(folded):
-                column = f"replace({column}, ?, ?)"
+                replaced = f"replace({replaced}, ?, ?)"
                 longer += letter, fold
         values = [*longer, "".join(single), "".join(single.values()), folded]
-        return f"strpos(translate({column}, ?, ?), ?) > 0", values
+        either = f"""CASE octet_length({column}) WHEN length({column})
+            THEN lower({column} COLLATE "C") ELSE translate({replaced}, ?, ?) END"""
+        return f"strpos({either}, ?) > 0", values
 
     def transaction(self, *, synced: bool = True) -> AbstractContextManager[object]:
         return nullcontext()

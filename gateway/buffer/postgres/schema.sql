@@ -216,10 +216,14 @@ ALTER TABLE inbox ALTER packed SET STORAGE EXTERNAL, ALTER content SET STORAGE E
 -- These are read from their old end, where dead rows gather until a vacuum. One that shortens the
 -- inbox's file would lock producers out meanwhile.
 ALTER TABLE inbox SET (autovacuum_vacuum_scale_factor = 0, vacuum_truncate = false);
-ALTER TABLE pending SET (autovacuum_vacuum_scale_factor = 0.01);
 ALTER TABLE seen SET (autovacuum_vacuum_scale_factor = 0.01);
 ALTER TABLE settled SET (autovacuum_vacuum_scale_factor = 0.01);
-ALTER TABLE run_states SET (autovacuum_vacuum_scale_factor = 0.01);
+-- These are also looked up by target and key. While the statistics say that a target has no rows,
+-- the planner reads all of that target's instead.
+ALTER TABLE pending
+    SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_analyze_scale_factor = 0.01);
+ALTER TABLE run_states
+    SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_analyze_scale_factor = 0.01);
 
 -- Takes requests, each a list of events, each a list of the inbox's columns from `kind` on. Returns
 -- the room left and, for each request, either its events' ids, negative for a duplicate, or the
