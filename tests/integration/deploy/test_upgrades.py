@@ -256,7 +256,8 @@ def test_kubernetes_refuses_a_rendering_that_would_shrink_the_released_default(r
     """Argo CD renders each upgrade as an install, and applies the result."""
 
     def apply(values, chart=CHART):
-        rendered = template(None, values, "-s", "templates/statefulset.yaml", chart=chart).stdout
+        only = "--namespace", release.namespace, "--show-only", "templates/statefulset.yaml"
+        rendered = template(None, values, *only, chart=chart).stdout
         arguments = "-n", release.namespace, "apply", "-f", "-"
         done = release.cluster.kubectl(*arguments, input=rendered, check=False)
         [workload] = release.items("statefulsets")
