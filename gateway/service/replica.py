@@ -99,7 +99,11 @@ class Replica:
         gateway = self._gateway
         async with gateway.changing:
             gateway.ask_leader = self._buffer.relay.ask
-            cut_off = await gateway.stop_delivering(_FINISH_SECONDS)
+            cut_off = list(gateway.config.targets)
+            try:
+                cut_off = await gateway.stop_delivering(_FINISH_SECONDS)
+            except Exception:  # the lease must go all the same, or no replica would deliver
+                log.exception("delivery did not stop cleanly")
             await self._buffer.step_down(cut_off)
 
     async def _before_send(self, target: str) -> None:

@@ -12,7 +12,6 @@ import structlog
 
 from gateway.buffer.engine.database import DatabaseThread
 from gateway.buffer.postgres.database import PostgresDatabase
-from gateway.buffer.protocol import Unavailable
 
 log = structlog.get_logger()
 
@@ -44,7 +43,7 @@ class Lease:
         self._last_epoch = 0
         self._thread = thread
         self._name = name
-        self._failure: Unavailable | None = None
+        self._failure: Exception | None = None
         self._asked_at = inf
         self._reported: bytes | None = None
         self._safe_until = self._valid_until = -inf
@@ -89,13 +88,13 @@ class Lease:
             await self.beat()
             await asyncio.sleep(_BEAT_SECONDS)
 
-    async def beat(self) -> Unavailable | None:
+    async def beat(self) -> Exception | None:
         async with self._beating:
             before = self._failure
             try:
                 await self._beat()
                 self._failure = None
-            except Unavailable as error:
+            except Exception as error:  # a fault of ours must not end the heartbeat either
                 self._failure, self._reported = error, None
             finally:
                 self._asked_at = inf

@@ -335,3 +335,20 @@ async def test_a_server_that_has_lost_commits_loses_no_later_event(start, backen
 
     await replicas.accept(run_event(number=3))
     await until(lambda: number_of(target.events[-1]) == 3)
+
+
+async def test_a_refused_senders_odd_bytes_do_not_stop_the_heartbeat(start, backend):
+    """The heartbeat carries each replica's refusals to the others."""
+    replicas = await start(2, await backend())
+    leader, follower = await replicas.leader(), await replicas.follower()
+    reader, writer = await asyncio.open_connection("127.0.0.1", follower.port)
+    head = b"POST /%00%ff HTTP/1.1\r\nHost: h\r\nUser-Agent: \xff\xfe\r\nContent-Length: 0"
+    writer.write(head + b"\r\n\r\n")
+    assert b" 404 " in await reader.readline()
+    writer.close()
+
+    async def is_reported():
+        return (await status_at(leader))["refusals"]
+
+    await until(is_reported)
+    assert await follower.metric("buffer_writable") == 1
