@@ -26,6 +26,7 @@ Learn = Callable[[Sequence[Arrival]], Awaitable[Mapping[str, bytes | None]]]
 
 _PATIENCE_SECONDS = 3.5  # the OpenLineage clients give up after five
 _RETRY_SECONDS = 0.25
+_SLOWEST_BYTES_PER_SECOND = 1024**2
 _BYTES_PER_CALL = 8 * 1024**2
 _LARGEST_REQUEST_BYTES = 128 * 1024**2  # in base64 it must fit a jsonb value
 
@@ -53,7 +54,7 @@ class Inbox:
         self.problem: str | None = None
         self.has_news = asyncio.Event()
         self._thread = thread
-        self._room_wanted = 0
+        self._room_wanted = self._bytes_under_way = 0
         self._commits = GroupCommit(
             lambda requests: thread.call(_accept, self.plan, requests),
             lambda _: self.has_news.set(),
@@ -61,8 +62,12 @@ class Inbox:
 
     async def append(self, records: Sequence[Record]) -> list[Receipt]:
         """A commit whose result is not known is made again, and then finds duplicates."""
+        size = sum(map(stored_bytes, records))
+        self._bytes_under_way += size
+        # A large event takes its time, and so does all that waits behind it.
+        seconds = _PATIENCE_SECONDS + self._bytes_under_way / _SLOWEST_BYTES_PER_SECOND
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS + _RETRY_SECONDS):
+            async with asyncio.timeout(seconds + _RETRY_SECONDS):
                 try:
                     return await self._commits.submit(records)
                 except Full:
@@ -76,10 +81,12 @@ class Inbox:
         except TimeoutError:
             raise Unavailable("PostgreSQL does not answer") from None
         except Unavailable as error:
-            refused = sum(map(stored_bytes, records)) if isinstance(error, Full) else 0
+            refused = size if isinstance(error, Full) else 0
             self._room_wanted = room_to_be_ready(refused, self.plan.settings.max_bytes)
             self.problem = str(error)
             raise
+        finally:
+            self._bytes_under_way -= size
 
     async def watch_for_recovery(self) -> None:
         """An unready replica may get no more events, so it has to notice the room by itself."""
