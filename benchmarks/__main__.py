@@ -32,7 +32,7 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--rounds", default=9, type=click.IntRange(1, 99), show_default=True)
 @click.option("--backlog", "size", default=1_000_000, type=click.IntRange(30_000, 4_000_000))
-@click.option("--directory", default="data", help="On the disk to be measured; needs 4 GB.")
+@click.option("--directory", default="data", help="On the disk to be measured; needs 8 GB.")
 def main(parts: tuple[str, ...], rounds: int, size: int, directory: str) -> None:
     """Measure all parts, or those named. Exits 1 if a limit is missed."""
     compileall.compile_dir("gateway", quiet=1)  # as an installed package is

@@ -62,7 +62,9 @@ class _Backlog:
         self.size = size
         self.buffer = buffer
         self._marquez = Backends(bench.directory / f"backend-{free_port()}")
-        late = {"marquez": self._marquez.targets(retry={"max_seconds": 0.5})["marquez"]}
+        # With so long a timeout, a lease outlasts the turns for which its holder is frozen.
+        settings = {"retry": {"max_seconds": 0.5}, "timeout_seconds": 3600}
+        late = {"marquez": self._marquez.targets(**settings)["marquez"]}
         bodies = events.stream()
         first = next(bodies)
         self._first_run = decode(first)["run"]["runId"]

@@ -1,6 +1,7 @@
 """A gateway as one of several on PostgreSQL: it delivers only while it holds the lease."""
 
 import asyncio
+import gc
 from contextlib import suppress
 from functools import partial
 from time import monotonic
@@ -75,6 +76,7 @@ class Replica:
                 await self._step_down()
                 self._is_stepping_down = False
             if not self._is_stopping:
+                gc.collect()  # the queues and their caches are in cycles, and collections are rare
                 await asyncio.sleep(_AGAIN_SECONDS)  # the others get their chance first
 
     async def _lead(self) -> None:
