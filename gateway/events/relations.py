@@ -116,7 +116,8 @@ def united(earlier: RelatedNames, new: RelatedNames) -> RelatedNames:
         old if part <= old else part if len(old) > _MOST_NAMES_PER_PART else old | part
         for old, part in zip(earlier, new, strict=True)
     )
-    return inputs, outputs, parents
+    names = inputs, outputs, parents
+    return earlier if names == earlier else names  # many runs then share one tuple
 
 
 def run_key(run_id: str | None, namespace: str, job: str) -> str | None:

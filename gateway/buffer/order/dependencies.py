@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 from gateway.buffer.order.lane import Lane
 from gateway.events.relations import (
     NO_RELATED_NAMES,
@@ -16,6 +18,14 @@ from gateway.events.relations import (
 _Use = tuple[Lane, int]
 
 
+class _Run(Struct, gc=False):
+    """A run's last pending event, and the names that it may pass on. A backlog has many."""
+
+    lane: Lane
+    position: int
+    names: RelatedNames
+
+
 class Dependencies:
     """Events must be added in the order accepted. Finished ones are forgotten by `prune`."""
 
@@ -24,7 +34,8 @@ class Dependencies:
         self._last: dict[int, _Use] = {}
         self._sharers: dict[int, dict[Lane, int]] = {}
         self._last_to_all: _Use | None = None
-        self._runs: dict[str, tuple[_Use, RelatedNames]] = {}
+        self._runs: dict[int, _Run] = {}
+        """By the hash of the run's key, which takes a third of the key's room."""
         self._others = 0
 
     @property
@@ -57,7 +68,8 @@ class Dependencies:
 
     def prune(self, lanes: Iterable[Lane]) -> None:
         self._last = {key: use for key, use in self._last.items() if use[0].owed <= use[1]}
-        self._runs = {key: run for key, run in self._runs.items() if run[0][0].owed <= run[0][1]}
+        for key in [key for key, run in self._runs.items() if run.lane.owed > run.position]:
+            del self._runs[key]
         self._sharers = {
             key: pending
             for key, sharers in self._sharers.items()
@@ -66,12 +78,12 @@ class Dependencies:
         self._others = sum(map(len, self._sharers.values())) + 2 * sum(x.waits for x in lanes)
 
     def _inherit(self, use: _Use, head: EventHead, relations: Relations) -> Relations:
-        known = self._runs.get(run := head.run or "")
-        earlier = known[1] if known else self._remembered(head)
+        known = self._runs.get(run := hash(head.run))
+        earlier = known.names if known else self._remembered(head)
         if earlier is None:
             return TO_ALL
         if earlier is NO_RELATED_NAMES:
-            self._runs[run] = use, relations.parts
+            self._runs[run] = _Run(*use, relations.parts)
             return relations
-        self._runs[run] = use, united(earlier, relations.parts)
+        self._runs[run] = _Run(*use, united(earlier, relations.parts))
         return relations.with_earlier(earlier)
