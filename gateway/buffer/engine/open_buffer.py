@@ -144,6 +144,7 @@ class OpenBuffer:
     def finish_rewind(self, queue: TargetQueue) -> asyncio.Task[int]:
         """Queue the stored plan's events, whoever waits for it; the result is their number."""
         self.rewinds[queue.target] = task = asyncio.create_task(self._rewind(queue))
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return task
 
     async def _rewind(self, queue: TargetQueue) -> int:
