@@ -1,6 +1,6 @@
-"""A helper process for events so large that parsing them would stall the event loop.
+"""Keeping the event loop free: a helper process for large events, and turns in long loops.
 
-A thread would not do: the JSON decoder holds the interpreter lock throughout.
+For a large event a thread would not do: the JSON decoder holds the interpreter lock throughout.
 """
 
 import asyncio
@@ -12,13 +12,27 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from time import monotonic
 from typing import TypeVar, TypeVarTuple
 
 LARGE_EVENT_BYTES = 256 * 1024
 _IDLE_SECONDS = 30
+_TURN_SECONDS = 0.002
 
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
+
+
+class LoopTurns:
+    """Lets other tasks run every few milliseconds during a long loop that awaits nothing else."""
+
+    def __init__(self) -> None:
+        self._ends_at = monotonic() + _TURN_SECONDS
+
+    async def give_way_if_due(self) -> None:
+        if monotonic() > self._ends_at:
+            await asyncio.sleep(0)
+            self._ends_at = monotonic() + _TURN_SECONDS
 
 
 class WorkerDied(Exception):

@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
-from time import monotonic
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -17,10 +16,10 @@ from gateway.events.verdicts import Skip, why_dead
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.learned import ClaimsInForce
 from gateway.transform.sent import SentNaming, SharedNamings
+from gateway.workers import LoopTurns
 
 _Shared = TypeVar("_Shared")
 
-_TURN_SECONDS = 0.002
 LARGE_FOOTPRINT = 16 * 1024
 """A larger one is named in a thread, since it would take more than a turn."""
 _MOST_REMEMBERED = 500_000
@@ -115,12 +114,10 @@ def _at_target(naming: SentNaming) -> NameAtTarget:
 async def in_turns(inspector: Inspector) -> AsyncIterator[RetainedFootprint]:
     """Whatever the caller does with each, the event loop gets a turn every few milliseconds."""
     async for page in inspector.footprints():
-        turn_ends = monotonic() + _TURN_SECONDS
+        turns = LoopTurns()
         for footprint in page:
             yield footprint
-            if monotonic() > turn_ends:
-                await asyncio.sleep(0)
-                turn_ends = monotonic() + _TURN_SECONDS
+            await turns.give_way_if_due()
 
 
 class FootprintNamer:

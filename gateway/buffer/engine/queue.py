@@ -11,7 +11,6 @@ Invariants:
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
-from time import monotonic
 
 import structlog
 
@@ -23,6 +22,7 @@ from gateway.buffer.order.schedule import Schedule
 from gateway.buffer.protocol import Entry, Outcome, Record, Unavailable
 from gateway.events.relations import NO_RELATED_NAMES, EventHead, JobOrder, Ordering, RelatedNames
 from gateway.events.verdicts import Skip
+from gateway.workers import LoopTurns
 
 log = structlog.get_logger()
 
@@ -31,7 +31,6 @@ Arrival = tuple[EventHead, Record, float]
 
 _MOST_UNWRITTEN = 10_000
 _READ_AGAIN_SECONDS = 1
-_TURN_SECONDS = 0.002
 _STATES_PER_LOAD = 250
 
 
@@ -44,18 +43,16 @@ async def read_heads(
     event loop gets a turn every few milliseconds.
     """
     while page := await reader.call(events.heads_after, after, pending_at):
+        turns = LoopTurns()
         for start in range(0, len(page), _STATES_PER_LOAD):
             heads = page[start : start + _STATES_PER_LOAD]
             loaded: AbstractAsyncContextManager[None] = nullcontext()
             if states:
                 loaded = states.loaded((each.run for each in heads if each.run), cache=False)
             async with loaded:
-                turn_ends = monotonic() + _TURN_SECONDS
                 for head in heads:
                     yield head
-                    if monotonic() > turn_ends:
-                        await asyncio.sleep(0)
-                        turn_ends = monotonic() + _TURN_SECONDS
+                    await turns.give_way_if_due()
         after = page[-1].position
 
 
