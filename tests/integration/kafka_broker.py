@@ -11,7 +11,6 @@ import signal
 import socket
 import subprocess
 import time
-import uuid
 from pathlib import Path
 
 from tests.support.tools import TOOLS, missing
@@ -52,11 +51,6 @@ class KafkaBroker:
         properties = self._basics() | (self._security(authority) if authority else {})
         lines = [f"{key}={value}\n" for key, value in (properties | (settings or {})).items()]
         self._properties.write_text("".join(lines))
-
-    def buffer(self, **settings):
-        """The `buffer` section of a config that `migrate` reads, with a topic of its own."""
-        topic = f"lineage-{uuid.uuid4().hex[:8]}"
-        return {"type": "kafka", "bootstrap_servers": [self.address], "topic": topic, **settings}
 
     def start(self):
         if not (self.directory / "data/meta.properties").exists():

@@ -31,8 +31,7 @@ _DEEPEST_LOAD = 128
 
 
 class Schedule:
-    def __init__(self, remembered: Remembered, most_units: int | None = None) -> None:
-        self._most_units = most_units or MOST_UNITS
+    def __init__(self, remembered: Remembered) -> None:
         self._remembered = remembered
         self.out: dict[str, Entry] = {}
         """By job, what was taken and has not come back."""
@@ -62,7 +61,7 @@ class Schedule:
     @property
     def is_full(self) -> bool:
         own = _UNITS_PER_LANE * len(self._lanes) + self.pending // _POSITIONS_PER_UNIT
-        return self._dependencies.size + own >= self._most_units
+        return self._dependencies.size + own >= MOST_UNITS
 
     @property
     def has_room_for_entries(self) -> bool:
@@ -164,7 +163,7 @@ class Schedule:
             self._turns[lane.job] = self._next_runs.pop(lane.job)
         # A prune takes time in proportion to what is pending, so it waits until it is worth that.
         self._finished_since_prune += 1
-        if self._finished_since_prune > min(self.pending, self._most_units) // 8 and self.is_full:
+        if self._finished_since_prune > min(self.pending, MOST_UNITS) // 8 and self.is_full:
             self._prune()
 
     def release(self, entry: Entry) -> None:
