@@ -29,8 +29,8 @@ def are_related(one, other):
     )
 
 
-def add(schedule, position, job, relations):
-    schedule.add(EventHead(position, job, None, None, "", None, b""), relations)
+def add(schedule, position, job, relations, run=None):
+    schedule.add(EventHead(position, job, run, None, "", None, b""), relations)
 
 
 def take_all(schedule, pending):
@@ -128,3 +128,45 @@ def test_a_flood_of_a_hundred_thousand_distinct_paths_leaves_room_for_other_jobs
         paths = frozenset([f"in/{position}"]), frozenset([f"out/{position}"]), frozenset(["app"])
         add(schedule, position, "flood", Relations.of("flood", paths))
     assert not schedule.is_full
+
+
+def test_a_flood_of_runs_on_the_same_tables_leaves_room_for_other_jobs(monkeypatch):
+    monkeypatch.setattr(module, "MOST_UNITS", 10_000)
+    schedule = Schedule(lambda _: NO_RELATED_NAMES)
+    relations = Relations.of("stream", (frozenset(["in"]), frozenset(["out"]), NO_NAMES), (0, 1))
+    for position in range(20_000):
+        add(schedule, position, "stream", relations, run=f"batch {position // 2}")
+        assert not schedule.is_full
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_event_passes_one_that_is_related_by_what_its_run_carries(seed, monkeypatch):
+    monkeypatch.setattr(module, "MOST_UNITS", 1)  # so it prunes after every outcome
+    chance, stored, carried = random.Random(seed), {}, {}
+    schedule = Schedule(lambda head: (stored.get(head.run, NO_NAMES), NO_NAMES, NO_NAMES))
+    usual = {job: f"t{chance.randrange(8)}" for job in "abcd"}
+    pending, out, position = {}, [], 0
+    while position < 400 or pending:
+        if position < 400 and chance.random() < (0.8 if position % 100 < 30 else 0.45):
+            position += 1
+            job = chance.choice("abcd")
+            if chance.random() < 0.05:
+                usual[job] = f"t{chance.randrange(8)}"
+            run = f"{job} {position // 5 - chance.randrange(12)}"
+            later = [[], [], [], [f"t{chance.randrange(8)}"]] if run in carried else []
+            own = chance.choice([[usual[job]], *later])
+            carried[run] = carried.get(run, NO_NAMES).union(own)
+            pending[position] = job, run, carried[run]
+            relations = Relations.of(job, (frozenset(own), NO_NAMES, NO_NAMES), (0,))
+            add(schedule, position, job, relations, run)
+        elif out:
+            entry = out.pop(chance.randrange(len(out)))
+            _, run, tables = pending.pop(entry.position)
+            stored[run] = tables
+            assert schedule.finish(entry)
+            schedule.written(entry.position)
+        for entry in take_all(schedule, pending):
+            tables = pending[entry.position][2]
+            assert not any(tables & pending[p][2] for p in pending if p < entry.position)
+            out.append(entry)
+        assert out or not pending

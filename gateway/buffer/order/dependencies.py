@@ -17,6 +17,9 @@ from gateway.events.relations import (
 
 _Use = tuple[Lane, int]
 
+_MOST_USUAL_NAMES = 64
+"""Each may order a run of the job needlessly."""
+
 
 class _Run(Struct, gc=False):
     """A run's last pending event, and the names that it may pass on. A backlog has many."""
@@ -36,12 +39,15 @@ class Dependencies:
         self._last_to_all: _Use | None = None
         self._runs: dict[int, _Run] = {}
         """By the hash of the run's key, which takes a third of the key's room."""
+        self._usual: dict[Lane, _Run] = {}
+        """Stands for those of a job's runs that have the same names, which are not in `_runs`."""
         self._others = 0
 
     @property
     def size(self) -> int:
         """In units of about a hundred bytes, and never too low."""
-        return len(self._last) + 3 * len(self._sharers) + 2 * len(self._runs) + self._others
+        runs = len(self._runs) + len(self._usual)
+        return len(self._last) + 3 * len(self._sharers) + 2 * runs + self._others
 
     def add(self, lane: Lane, head: EventHead, relations: Relations, lanes: Iterable[Lane]) -> None:
         """Make the lane's newest event wait for the earlier ones that it is related to."""
@@ -68,8 +74,7 @@ class Dependencies:
 
     def prune(self, lanes: Iterable[Lane]) -> None:
         self._last = {key: use for key, use in self._last.items() if use[0].owed <= use[1]}
-        for key in [key for key, run in self._runs.items() if run.lane.owed > run.position]:
-            del self._runs[key]
+        self._prune_runs()
         self._sharers = {
             key: pending
             for key, sharers in self._sharers.items()
@@ -77,11 +82,30 @@ class Dependencies:
         }
         self._others = sum(map(len, self._sharers.values())) + 2 * sum(x.waits for x in lanes)
 
+    def _prune_runs(self) -> None:
+        self._usual = {lane: run for lane, run in self._usual.items() if lane.owed <= run.position}
+        names_before: dict[Lane, RelatedNames] = {}
+        kept = {}
+        for key, run in self._runs.items():
+            lane, names = run.lane, run.names
+            if lane.owed > run.position:
+                continue
+            if names_before.get(lane) == names and sum(map(len, names)) <= _MOST_USUAL_NAMES:
+                self._usual.setdefault(lane, run)
+            names_before[lane] = names
+            if (usual := self._usual.get(lane)) and usual.names == names:
+                usual.position = max(usual.position, run.position)
+            else:
+                kept[key] = run
+        self._runs = kept
+
     def _inherit(self, use: _Use, head: EventHead, relations: Relations) -> Relations:
         known = self._runs.get(run := hash(head.run))
         earlier = known.names if known else self._remembered(head)
         if earlier is None:
             return TO_ALL
+        if not known and (usual := self._usual.get(use[0])):
+            earlier = united(usual.names, earlier)  # its run may be one of those
         if earlier is NO_RELATED_NAMES:
             self._runs[run] = _Run(*use, relations.parts)
             return relations
