@@ -66,6 +66,9 @@ class Worker:
             except BrokenProcessPool as error:
                 self.close()
                 raise WorkerDied("the process that handles large events died") from error
+            except OSError:
+                self.close()  # a pool whose process could not start would keep the task
+                raise
             finally:
                 self._retirement = loop.call_later(_IDLE_SECONDS, self.close)
 
