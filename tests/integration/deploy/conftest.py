@@ -3,7 +3,6 @@ import pytest
 from tests.integration.deploy.cluster import Cluster
 from tests.integration.deploy.pod import Pod
 from tests.integration.kafka_broker import KafkaBroker
-from tests.support.postgres import Postgres
 
 
 @pytest.fixture
@@ -33,12 +32,6 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def namespace(cluster):
     return cluster.new_namespace()
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

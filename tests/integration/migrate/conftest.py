@@ -1,15 +1,8 @@
 import pytest
 
 from tests.migrate.support import CENTURY_HOURS
-from tests.support.postgres import Postgres
 
 pytest.register_assert_rewrite("tests.migrate.contract")
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as server:
-        yield server
 
 
 @pytest.fixture

@@ -8,12 +8,6 @@ __all__ = ["cli", "events_file"]
 pytest.register_assert_rewrite("tests.imports.contract")
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as server:
-        yield server
-
-
 @pytest.fixture
 def own_postgres():
     """For a test that stops the server, or changes it."""
