@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from pydantic_settings import InitSettingsSource
 
 from gateway.config.annotations import FILE_SUFFIX
@@ -18,6 +18,8 @@ from gateway.config.sections.admin import Admin
 from gateway.config.sections.base import sections
 
 __all__ = ["ConfigError", "Loaded", "load", "load_admin"]
+
+_OUTER_SPACE = "begins or ends with a space; remove that unless it is part of the secret"
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,14 @@ def load(path: Path | None) -> Loaded:
         for key, value in section:
             if key.endswith(FILE_SUFFIX) and isinstance(value, Path):
                 document.watch(value)
+            elif isinstance(value, SecretStr) and _has_outer_space(value.get_secret_value()):
+                warnings.append(document.describe((*place, key), _OUTER_SPACE))
     return Loaded(config, warnings + near_misses(os.environ), document.files)
+
+
+def _has_outer_space(secret: str) -> bool:
+    """A password may, so it is kept. But a server's refusal would not tell of a stray one."""
+    return secret != secret.strip(" \t")
 
 
 def load_admin(path: Path) -> Admin:

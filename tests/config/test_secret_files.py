@@ -71,3 +71,17 @@ def test_a_tilde_is_the_home_directory(loaded, tmp_path):
     result = loaded("admin: {token_file: ~/token}\nbuffer: {path: ~/data}", HOME=str(tmp_path))
     assert result.config.admin.token.get_secret_value() == "pear"
     assert result.config.buffer.path == tmp_path / "data"
+
+
+@pytest.mark.parametrize("saved", ["Pear 7 \n", "Pear 7\n  \n", "\tPear 7", "Pear 7\r\n"])
+def test_stray_space_around_a_password_is_kept_and_named(loaded, saved):
+    Path("password").write_bytes(saved.encode())
+    result = loaded("""
+        buffer: {type: postgres, url: "postgresql://db/lineage", password_file: password}
+        targets: {a: {type: file, path: events.jsonl}}
+    """)
+    kept = result.config.buffer.password.get_secret_value()
+    assert kept == saved.rstrip("\r\n")
+    named = [each for each in result.warnings if "buffer.password: begins or ends with" in each]
+    assert len(named) == (kept != "Pear 7")
+    assert "Pear" not in " ".join(result.warnings)
