@@ -53,11 +53,15 @@ class Replicas:
             await until(lambda: is_accepted(event), what="an event to be accepted")  # noqa: B023
 
     async def drained(self, seconds=170):
-        async def nothing_pending():
-            with suppress(AssertionError):  # no series while the database is away
-                return await self.up[0].metric("backlog_events") == 0
+        await self.until_none("backlog_events", seconds)
 
-        await until(nothing_pending, seconds, what="the backlog to drain")
+    async def until_none(self, gauge, seconds=60):
+        async def is_zero():
+            # No series while the database is away, nor until the next heartbeat.
+            with suppress(AssertionError):
+                return await self.up[0].metric(gauge) == 0
+
+        await until(is_zero, seconds, what=f"{gauge} to be 0")
 
 
 async def through_every_mishap(replicas, postgres, backend, events):
@@ -118,4 +122,4 @@ async def through_every_mishap(replicas, postgres, backend, events):
     await until(lambda: len(failed) >= 4, what="the outage to be felt")
     backend.fault = None
     await replicas.drained()
-    assert await (await replicas.leader()).metric("dead_letters") == 0
+    await replicas.until_none("dead_letters")
