@@ -4,8 +4,11 @@ import asyncio
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 
 import uvloop
+
+from benchmarks.events import JOBS
 
 KEY = "the-benchmark-has-this-key"
 _CLIENTS = 32
@@ -24,12 +27,14 @@ def request(body: bytes) -> bytes:
 
 def saturate(streams: Mapping[int, Iterator[bytes]], count: int) -> None:
     """Post each port's events from 32 clients in all, each as soon as it has its last answer."""
-    ports, turns = list(streams), iter(range(count))
+    ports, turns, jobs = list(streams), iter(range(count)), _job_locks(streams)
 
     async def client(port: int) -> None:
         connection = await asyncio.open_connection("127.0.0.1", port)
         for _ in turns:
-            await _post(connection, request(next(streams[port])))
+            message = request(next(streams[port]))
+            async with next(jobs[port]):
+                await _post(connection, message)
         connection[1].close()
 
     async def clients() -> None:
@@ -39,14 +44,15 @@ def saturate(streams: Mapping[int, Iterator[bytes]], count: int) -> None:
 
 
 def pace(streams: Mapping[int, Iterator[bytes]], count: int, rate: float) -> list[float]:
-    """Post at a steady rate whatever the answers do, and return each one's time in ms."""
-    ports = list(streams)
+    """Post at a steady rate, and return each one's time in ms from when it was due."""
+    ports, jobs = list(streams), _job_locks(streams)
     requests = [request(next(streams[ports[n % len(ports)]])) for n in range(count)]
 
     async def timed(port: int, idle: list[_Connection], message: bytes) -> float:
         began = time.perf_counter()
-        connection = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
-        await _post(connection, message)
+        async with next(jobs[port]):
+            connection = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
+            await _post(connection, message)
         idle.append(connection)
         return (time.perf_counter() - began) * 1000
 
@@ -67,6 +73,11 @@ def pace(streams: Mapping[int, Iterator[bytes]], count: int, rate: float) -> lis
 
 def percentile(values: Sequence[float], share: float) -> float:
     return sorted(values)[min(len(values) - 1, int(len(values) * share))]
+
+
+def _job_locks(streams: Mapping[int, object]) -> dict[int, Iterator[asyncio.Lock]]:
+    """A job waits for its last answer, as real ones do: a START after its end would be skipped."""
+    return {port: cycle([asyncio.Lock() for _ in range(JOBS)]) for port in streams}
 
 
 async def _post(connection: _Connection, message: bytes) -> None:
