@@ -122,4 +122,5 @@ async def through_every_mishap(replicas, postgres, backend, events):
     await until(lambda: len(failed) >= 4, what="the outage to be felt")
     backend.fault = None
     await replicas.drained()
+    await replicas.leader()  # exactly one, also after the thaw and the crash
     await replicas.until_none("dead_letters")
