@@ -68,6 +68,10 @@ WEB_PAGES = [
     ("application/xhtml+xml", b"<div>Sign in</div>"),
     ("Text/HTML", b'Please <a href="/login">sign in</a>'),
     ("text/html", b"<!--" + b"licence " * 4000 + b"--><html>"),
+    ("text/html", b"Please sign in"),
+    ("text/html", b"[Portal] Your session has ended"),
+    ("text/html", b" \n" * 20_000 + SIGN_IN.encode()),
+    (None, b" \n" * 20_000 + SIGN_IN.encode()),
 ]
 ACKNOWLEDGEMENTS = [
     ("text/html", b""),
