@@ -3,7 +3,7 @@
 import heapq
 from array import array
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -38,7 +38,9 @@ async def merged(
     for source in sources:
         for own_number, marked in enumerate(_marked_positions(source)):
             after = read_to[len(logs)]
-            logs.append(_with_marks(len(logs), source.events(own_number, after), marked, after))
+            times = {position: at for position, _, at in source.digests() if not own_number}
+            items = source.events(own_number, after)
+            logs.append(_with_marks(len(logs), items, marked, times, after))
     heap: list[tuple[float, float, MergedItem]] = []
 
     async def read_on(log: int) -> None:
@@ -78,8 +80,13 @@ def _marked_positions(source: MigrationSource) -> list[Sequence[int]]:
 
 
 async def _with_marks(
-    log: int, items: AsyncIterator[OldEvent | DeletedEvents], marked: Sequence[int], after: int
+    log: int,
+    items: AsyncIterator[OldEvent | DeletedEvents],
+    marked: Sequence[int],
+    times: Mapping[int, float],
+    after: int,
 ) -> AsyncIterator[MergedItem]:
+    """`times` has those of the deleted events whose digests are still kept."""
     index, last_at = bisect_right(marked, after), -inf
     async for item in items:
         is_marked = False
@@ -87,6 +94,7 @@ async def _with_marks(
             if isinstance(item, OldEvent) and marked[index] == item.position:
                 is_marked = True
             else:
+                last_at = times.get(marked[index], last_at)
                 yield MergedItem(log, MarkedPosition(marked[index], last_at), True)
             index += 1
         yield MergedItem(log, item, is_marked)
