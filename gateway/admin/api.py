@@ -22,7 +22,7 @@ from gateway.admin.status import (
     without_secrets,
 )
 from gateway.admin.waiting import first_wait
-from gateway.buffer.admin import DeadLetterQuery, EventQuery, NotFound
+from gateway.buffer.admin import DeadLetterQuery, EventQuery, NotFound, Replayed
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.model import EventSelector
 from gateway.delivery.health import Health
@@ -63,6 +63,7 @@ class Api:
             web.post("/api/dead-letters/purge", self._purge),
             web.post("/api/targets/{target}/replay", self._replay),
             web.post("/api/targets/{target}/{switch:pause|resume}", self._switch),
+            web.post("/api/targets/{target}/events/{id}/skip", self._skip),
             web.post("/api/targets/{target}/forget", self._forget),
         ]
 
@@ -77,7 +78,7 @@ class Api:
         status = structs.replace(
             stored,
             targets={
-                name: await self._describe(name, target, health.get(name))
+                name: await self._describe(name, target, health.get(name), stored.buffer.max_bytes)
                 for name, target in stored.targets.items()
             },
             running=True,
@@ -91,25 +92,27 @@ class Api:
         return reply(status)
 
     async def _describe(
-        self, name: str, stored: TargetStatus, health: Health | None
+        self, name: str, stored: TargetStatus, health: Health | None, max_bytes: int | None
     ) -> TargetStatus:
         target = self._runtime.config.targets.get(name)
         if target is None or health is None:
             return stored
         pipeline = self._runtime.pipeline(name)
-        waiting = health.held_for
+        waiting, failing_events = health.held_for, self._runtime.delivery(name).failing_events()
         if waiting is None and stored.pending > 1:
             waiting = await first_wait(self._runtime.buffer_admin, name, pipeline.order)
         return structs.replace(
             stored,
             waiting=waiting,
-            state=health.state(stored),
+            state=health.state(stored, max_bytes),
             type=target.type,
             url=without_secrets(pipeline.adapter.url),
             last_error=health.last_error,
             last_error_at=health.last_error_at,
             last_success_at=health.last_success_at,
+            retry_at=health.retry_at,
             suspects=health.suspects,
+            failing_events=failing_events,
         )
 
     async def _samples(self, request: web.Request) -> web.Response:
@@ -160,7 +163,7 @@ class Api:
         replayed = await self._runtime.buffer_admin.replay_dead_letters(
             choice, choice.force, choice.dry_run
         )
-        log.info("dead letters replayed", target=choice.target, **structs.asdict(replayed))
+        log.info("dead letters replayed", target=choice.target, **_counts(replayed))
         return reply(replayed)
 
     async def _purge(self, request: web.Request) -> web.Response:
@@ -175,17 +178,32 @@ class Api:
         replayed = await self._runtime.buffer_admin.replay(
             target, choice, choice.force, choice.dry_run
         )
-        log.info("events replayed", target=target, **structs.asdict(replayed))
+        log.info("events replayed", target=target, **_counts(replayed))
         return reply(replayed)
 
     async def _switch(self, request: web.Request) -> web.Response:
         target, paused = request.match_info["target"], request.match_info["switch"] == "pause"
         await self._runtime.buffer_admin.set_paused(target, paused)
+        if not paused:
+            self._runtime.delivery(target).retry_now()
         log.info("target paused" if paused else "target resumed", target=target)
         return reply({"paused": paused})
+
+    async def _skip(self, request: web.Request) -> web.Response:
+        target, event_id = request.match_info["target"], request.match_info["id"]
+        delivery = self._runtime.delivery(target)
+        await self._runtime.buffer_admin.event(event_id)
+        await delivery.skip(event_id)
+        event, _ = await self._runtime.buffer_admin.event(event_id)  # this writes the outcome
+        log.info("event skipped", target=target, id=event.id, run_id=event.summary.run_id)
+        return reply(event.targets[target])
 
     async def _forget(self, request: web.Request) -> web.Response:
         target = request.match_info["target"]
         count = await self._runtime.buffer_admin.forget_target(target)
         log.info("target forgotten", target=target, count=count)
         return reply(messages.Count(count))
+
+
+def _counts(replayed: Replayed) -> dict[str, object]:
+    return structs.asdict(replayed) | {"changes": len(replayed.changes)}

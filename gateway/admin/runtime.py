@@ -9,6 +9,7 @@ from gateway.admin.waiting import with_waits
 from gateway.buffer.admin import BufferAdmin, StoredEvent
 from gateway.config.root import Config
 from gateway.delivery.health import Health
+from gateway.delivery.loop import TargetLoop
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
@@ -53,6 +54,9 @@ class Runtime(Protocol):
     def receivers(self) -> dict[str, ReceiverStatus]: ...
 
     def indexes(self) -> list[IndexSummary]: ...
+
+    def delivery(self, target: str) -> TargetLoop:
+        """Raises `NotFound`."""
 
     def pipeline(self, target: str) -> Pipeline:
         """Return the pipeline of a target that is in `config`."""

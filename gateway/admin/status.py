@@ -1,6 +1,6 @@
 """The status report: what the API serves, and what `status` makes from a stopped buffer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit, urlunsplit
 
@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from gateway import __version__
 from gateway.buffer.admin import Backlog, BufferStatus, BufferUsage, StoredReplica
-from gateway.delivery.health import Health, State
+from gateway.delivery.health import FailingEvent, Health, State, dead_letter_problem
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import ReceiverStatus
 
@@ -29,8 +29,14 @@ class TargetStatus(Backlog, frozen=True, kw_only=True):
     last_error: str | None = None
     last_error_at: float | None = None
     last_success_at: float | None = None
+    retry_at: float | None = None
+    """The end of a wait that the target has asked for with Retry-After."""
+    problem: str | None = None
+    """What its dead letters say against it."""
     suspects: int = 0
     """Events that keep failing while it is not yet clear whether they or the target are bad."""
+    failing_events: Sequence[FailingEvent] = ()
+    """The oldest of those."""
     waiting: str | None = None
     """Why the gateway holds its events, or else one of them that waits for another job's."""
 
@@ -112,10 +118,15 @@ def summarize_buffer(stored: BufferStatus, config: "Config | None" = None) -> St
     types = {name: target.type for name, target in config.targets.items()} if config else {}
     targets = {}
     for name, backlog in stored.targets.items():
-        state: ReportedState = Health().state(backlog)
-        if state == "ok":
+        state: ReportedState = Health().state(backlog, stored.max_bytes)
+        if state in ("ok", "failing"):
             state = "unknown" if is_delivered else "stopped"
-        targets[name] = TargetStatus(**structs.asdict(backlog), state=state, type=types.get(name))
+        targets[name] = TargetStatus(
+            **structs.asdict(backlog),
+            state=state,
+            type=types.get(name),
+            problem=dead_letter_problem(backlog, stored.max_bytes),
+        )
     return Status(
         targets=targets,
         buffer=BufferUsage(**space),

@@ -4,18 +4,28 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import partial
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.buffer.admin import Inspector, NotFound, StoredEvent
 from gateway.buffer.protocol import Unavailable
-from gateway.events.relations import NO_RELATED_NAMES, EventHead, Ordering, RelatedNames, Relations
+from gateway.events.relations import (
+    NO_RELATED_NAMES,
+    EventHead,
+    Ordering,
+    RelatedNames,
+    Relations,
+    table_in_words,
+)
 
 _SEARCHED_FOR_AN_EVENT = 100_000
 _SEARCHED_FOR_STATUS = 500
 
 _Related = tuple[EventHead, Relations]
+_Way = int | Literal["shared", "exclusive"]
+"""How an event has a key. For a read, that is what it says."""
 
 
 class _Wait(Struct, frozen=True):
@@ -84,12 +94,14 @@ async def _waits(
 
 
 class _Earlier:
-    """The oldest pending event of each job, and of each key."""
+    """The oldest pending event of each job, and of each key.
+
+    Reads that say the same count as unrelated, since the buffer does not show which was the first.
+    """
 
     def __init__(self) -> None:
         self._by_job: dict[str, EventHead] = {}
-        self._by_key: dict[int, dict[str, _Related]] = defaultdict(dict)
-        self._by_exclusive_key: dict[int, dict[str, _Related]] = defaultdict(dict)
+        self._by_key: dict[int, dict[_Way, dict[str, _Related]]] = defaultdict(dict)
         self._to_all: dict[str, _Related] = {}
         self._any: dict[str, _Related] = {}
         self._runs: dict[str | None, RelatedNames] = {}
@@ -103,16 +115,21 @@ class _Earlier:
     def add(self, head: EventHead, relations: Relations) -> None:
         self._by_job.setdefault(head.job, head)
         groups = [self._any, *([self._to_all] if relations.to_all else ())]
-        groups += (self._by_exclusive_key[key] for key in relations.exclusive)
-        groups += (self._by_key[key] for key in (*relations.exclusive, *relations.shared))
+        for key, way in _ways(relations).items():
+            ways = self._by_key[key]
+            # Of two things said, one always differs from any third.
+            is_room = way in ways or sum(isinstance(each, int) for each in ways) < 2
+            if is_room or isinstance(way, str):
+                groups.append(ways.setdefault(way, {}))
         for by_job in groups:
             if len(by_job) < 2:  # of two jobs, one is always another's
                 by_job.setdefault(head.job, (head, relations))
 
     def wait_of(self, head: EventHead, relations: Relations) -> _Wait:
         groups = [self._any if relations.to_all else self._to_all]
-        groups += (self._by_key.get(key, {}) for key in relations.exclusive)
-        groups += (self._by_exclusive_key.get(key, {}) for key in relations.shared)
+        for key, way in _ways(relations).items():
+            ways = self._by_key.get(key, {})
+            groups += (ways[other] for other in ways if _must_wait(way, other))
         others = [each for by_job in groups for job, each in by_job.items() if job != head.job]
         if not others:
             return _Wait(self._by_job.get(head.job), None, "")
@@ -120,13 +137,26 @@ class _Earlier:
         return _Wait(self._by_job.get(head.job), other, _why(relations, its))
 
 
+def _ways(relations: Relations) -> dict[int, _Way]:
+    ways: dict[int, _Way] = dict.fromkeys(relations.shared, "shared")
+    for key in relations.exclusive:
+        ways[key] = relations.reads.get(key, "exclusive")
+    return ways
+
+
+def _must_wait(way: _Way, earlier: _Way) -> bool:
+    ways = {way, earlier}
+    return "exclusive" in ways or (len(ways) == 2 and "shared" not in ways)
+
+
 def _why(ours: Relations, theirs: Relations) -> str:
-    if tables := (ours.parts[0] | ours.parts[1]) & (theirs.parts[0] | theirs.parts[1]):
-        namespace, _, name = min(tables).partition(" ")
-        return f"which also uses table {name} in {namespace}"
-    if theirs.job in ours.parts[2]:
+    own, others = _ways(ours), _ways(theirs)
+    for name, _ in sorted(ours.parts[0] | ours.parts[1]):
+        if (key := hash(name)) in others and _must_wait(own[key], others[key]):
+            return f"which also uses table {table_in_words(name)}"
+    if theirs.job in dict(ours.parts[2]):
         return "which is its parent or root"
-    if ours.job in theirs.parts[2]:
+    if ours.job in dict(theirs.parts[2]):
         return "whose parent or root it is"
     if ours.to_all or theirs.to_all:
         return "since one of them has too many datasets to compare"

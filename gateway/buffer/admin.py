@@ -38,6 +38,8 @@ class Backlog(Struct, frozen=True, kw_only=True):
     delivered: int = 0
     dead_letters: int = 0
     dead_letter_bytes: int = 0
+    dead_in_a_row: int = 0
+    """How many events have become dead letters since the last one was delivered."""
     dropped: int = 0
     """Given up undelivered: past `max_backlog_bytes`."""
     paused: bool = False
@@ -136,11 +138,27 @@ class DeadLetterQuery(Struct, frozen=True, kw_only=True):
     until: float | None = None
 
 
+class RunChange(Struct, frozen=True, kw_only=True):
+    """A run that a replay will tie to versions of its inputs that it did not read."""
+
+    target: str
+    job: str
+    run_id: str
+    tables: list[str]
+    """Empty if it has too many to tell which."""
+    is_certain: bool
+    """If not, it holds only where the target passes events on to a Marquez."""
+
+
 class Replayed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     chosen: int
     queued: int
-    """The chosen events and the later ones that are related to them, directly or through others."""
+    """The chosen events, and those that put their runs, jobs and tables at the newest state."""
     jobs: int
+    excluded: int = 0
+    """Matches that the target's filter excludes. The other counts leave them out."""
+    changes: list[RunChange] = []
+    has_more_changes: bool = False
     dry_run: bool = False
 
 
@@ -234,7 +252,7 @@ class BufferAdmin(Inspector, Protocol):
     async def replay(
         self, target: str, query: EventQuery, force: bool, dry_run: bool = False
     ) -> Replayed:
-        """Send the matches again, and then every later event that is related to them."""
+        """Send the matches again, and what it takes for the target to end on the newest state."""
 
     async def replay_dead_letters(
         self, query: DeadLetterQuery, force: bool, dry_run: bool = False

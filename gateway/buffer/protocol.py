@@ -1,6 +1,7 @@
 """What ingest and delivery know of a buffer."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -74,7 +75,11 @@ class Entry(Struct, eq=False, gc=False):
     packed: bytes | None
     """None where the queue chose not to hold it in memory: ask `Queue.load`."""
     withdrawn: bool = False
-    """Set by the queue once the entry must not be sent: rewound or dropped."""
+    """Set by the queue once the entry must not be sent: overtaken, skipped or dropped."""
+    is_under_way: bool = False
+    """Set by delivery during an attempt, as against the wait between two."""
+    requests_taken: tuple[int, ...] = ()
+    """If it makes several requests, hashes of those that a retry need not make again."""
     is_damaged: bool = False
     """What was stored beside its body fails the checksum, so no filter can judge it."""
 
@@ -131,7 +136,7 @@ class Queue(Protocol):
         """
 
     def take(self) -> Entry | None:
-        """Hand out a free entry, of the job that has waited longest; none while paused."""
+        """Hand out a free entry, of the job that has waited longest; none while halted."""
 
     def finish(self, entry: Entry, outcome: Outcome) -> None:
         """Record the outcome, and free what waited for the entry.
@@ -140,23 +145,31 @@ class Queue(Protocol):
         but never leaves a gap. The outcome of a withdrawn entry does not count.
         """
 
+    def give_up(self, entry: Entry, outcome: Outcome) -> None:
+        """Finish an event that `pending` has just returned, wherever in the queue it is."""
+
     def release(self, entry: Entry) -> None:
         """Put the entry back in its place; its job goes behind the others that wait."""
 
     async def load(self, entry: Entry) -> bytes:
         """Return the packed body. Raises `Unavailable`."""
 
-    async def last_delivered(self) -> Entry | None:
-        """Return, with its body, an event that no related one has been delivered after."""
+    async def pending(self, event_id: str) -> Entry:
+        """Return a pending event, which stays in its place. Raises `Conflict`."""
 
-    async def pending_after(self, entry: Entry | None) -> Entry | None:
-        """Return the next pending event, or the first, which stays in its place."""
+    def behind(self, entries: Iterable[Entry]) -> list[Counter[str]]:
+        """For each entry that is out, count by job the events that wait for it."""
 
     async def run_state(self, run: str) -> bytes | None:
         """Return the state last finished for the run, if it is still known."""
 
     @property
-    def paused(self) -> bool: ...
+    def halted(self) -> bool:
+        """Whether no attempt may begin: the target is paused, or a replay is being queued."""
+
+    @property
+    def withdrawn(self) -> list[Entry]:
+        """The entries that must be released before anything else is handed out."""
 
     @property
     def drained(self) -> bool:

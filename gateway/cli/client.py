@@ -14,6 +14,7 @@ from gateway.admin.status import Status, TargetStatus
 from gateway.buffer.admin import (
     DeadLetter,
     DeadLetterQuery,
+    Delivery,
     EventQuery,
     NeedsForce,
     Replayed,
@@ -115,6 +116,11 @@ class AdminClient:
 
     async def set_paused(self, target: str, paused: bool) -> None:
         await self._post(dict, f"targets/{_segment(target)}/{'pause' if paused else 'resume'}")
+
+    async def skip(self, target: str, event_id: str) -> Delivery:
+        return await self._post(
+            Delivery, f"targets/{_segment(target)}/events/{_segment(event_id)}/skip"
+        )
 
     async def forget_target(self, target: str) -> int:
         return (await self._post(messages.Count, f"targets/{_segment(target)}/forget")).count

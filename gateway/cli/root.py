@@ -25,6 +25,7 @@ _COMMANDS = {
     "diff": "diff",
     "dead-letters": "dead_letters",
     "replay": "replay",
+    "skip": "targets",
     "pause": "targets",
     "resume": "targets",
     "forget-target": "targets",

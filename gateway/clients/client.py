@@ -28,10 +28,12 @@ class Client:
         connections: int,
         headers: Mapping[str, str] | None = None,
         credentials: RenewedCredentials | None = None,
+        patience: int = 1,
     ) -> None:
         """`headers` go with every request, unless the config has others of the same name.
 
-        `credentials` are for a server that takes none of the kinds in `auth`.
+        `credentials` are for a server that takes none of the kinds in `auth`. An answer is
+        awaited for `patience` timeouts.
         """
         configured = {name: value.get_secret_value() for name, value in remote.headers.items()}
         auth = remote.auth
@@ -54,6 +56,7 @@ class Client:
         self._transport = Transport(
             connections=connections,
             timeout_seconds=remote.timeout_seconds,
+            patience=patience,
             tls=client_context(remote.tls),
             headers=constant,
             proxy=proxy,

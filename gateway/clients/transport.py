@@ -39,7 +39,7 @@ class Reply(Struct, frozen=True, gc=False):
 class _Progress(Struct):
     """What the connector tells a request about its connection."""
 
-    seconds: float
+    answer_seconds: float
     deadline: asyncio.Timeout
     needs_new: bool
     reused: bool = False
@@ -95,10 +95,11 @@ class _Connector(aiohttp.TCPConnector):
             progress.reused = protocol in self._used
             if not progress.reused:
                 self._used.add(protocol)
-                progress.deadline.reschedule(asyncio.get_running_loop().time() + progress.seconds)
             elif progress.needs_new or protocol.should_close:  # the latter: it spoke while idle
                 connection.close()
                 continue
+            now = asyncio.get_running_loop().time()
+            progress.deadline.reschedule(now + progress.answer_seconds)
             progress.socket = connection.transport
             progress.needs_new = True  # aiohttp resends a GET by itself
             return connection
@@ -112,13 +113,16 @@ class Transport:
         *,
         connections: int,
         timeout_seconds: float,
+        patience: int = 1,
         tls: ssl.SSLContext | None = None,
         headers: Mapping[str, str] | None = None,
         proxy: Proxy | None = None,
     ) -> None:
+        """A connection gets one timeout, and then its answer gets `patience` timeouts."""
         # Not the connector's limit, under which the wait for a turn would use up the timeout.
         self._slots = asyncio.Semaphore(connections)
         self._timeout_seconds = timeout_seconds
+        self._answer_seconds = patience * timeout_seconds
         self._tls = tls
         # Not the session's headers, which aiohttp would also show to the proxy in a CONNECT.
         self._headers = CIMultiDict(_BASE_HEADERS)
@@ -177,7 +181,7 @@ class Transport:
         if self._closed:
             raise Unreachable(Stage.CONNECTION, "the client is closed")
         seconds = self._timeout_seconds
-        progress = _Progress(seconds, asyncio.timeout(seconds), needs_new)
+        progress = _Progress(self._answer_seconds, asyncio.timeout(seconds), needs_new)
         _progress.set(progress)
         payload = _Body(body) if body else None
         response, received, complete = None, bytearray(), False
@@ -207,6 +211,7 @@ class Transport:
             if response is None:  # otherwise the status stands, whatever follows it
                 if progress.reused and isinstance(error, aiohttp.ClientConnectionError):
                     return None
+                seconds = self._answer_seconds if progress.socket else seconds
                 raise explain(error, url, self._proxy, seconds, bool(progress.socket)) from None
         except asyncio.CancelledError:
             # Closing the session cancels its look-ups, which is not the caller's cancellation.

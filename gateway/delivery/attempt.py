@@ -14,15 +14,17 @@ from gateway.buffer.protocol import Entry, Outcome, Queue, Unavailable
 from gateway.events.codec import CACHED_BODIES, LARGEST_CACHED_BODY
 from gateway.events.packing import pack, unpack
 from gateway.events.verdicts import Damaged, why_dead
-from gateway.targets.base import BACKEND_REASONS, Answer, Sender, Verdict
+from gateway.targets.base import BACKEND_REASONS, PATIENCE, Answer, Sender, Verdict
 from gateway.transform.pipeline import Pipeline, Prepared
 from gateway.transform.shape.state import StatesNeeded, with_other_states
 from gateway.workers import LARGE_EVENT_BYTES, Worker, WorkerDied
 
 _HUGE_EVENT_BYTES = 4 * 1024 * 1024
 _LONGEST_DETAIL = 2000
+_GAVE_UP_WAITING = 408, 502, 504
 
 _States = dict[str, bytes | None]
+_OnOverdue = Callable[[Entry, Answer], None]
 
 # Unpacking for each of three targets is 4% of an event's CPU.
 _unpack_cached = lru_cache(CACHED_BODIES)(unpack)
@@ -80,28 +82,40 @@ class Attempter:
         pipeline: Pipeline,
         sender: Sender,
         worker: Worker,
+        timeout_seconds: float | None = None,
         before_send: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`before_send` returns once this process may begin a request."""
+        """`before_send` returns once this process may begin a request.
+
+        `timeout_seconds` is for a sender that goes on waiting for an answer that is overdue.
+        """
+        self._timeout_seconds = timeout_seconds
         self._before_send = before_send
         self.pipeline = pipeline
         self.sender = sender
         self._worker = worker
         self._huge = asyncio.Lock()
 
-    async def attempt(self, queue: Queue, entry: Entry) -> AttemptResult:
+    async def attempt(self, queue: Queue, entry: Entry, on_overdue: _OnOverdue) -> AttemptResult:
         if entry.is_damaged:
             damage = Damaged("its key name, job or type fails the checksum")
             return NotSent(Outcome("dead", *why_dead(damage)))
         # Huge ones go one at a time, or a slow target would hold `concurrency` of them in memory.
         async with self._huge if entry.size > _HUGE_EVENT_BYTES else nullcontext():
-            return await self._attempt(queue, entry)
+            return await self._attempt(queue, entry, on_overdue)
 
-    async def _attempt(self, queue: Queue, entry: Entry) -> AttemptResult:
+    async def state_if_dead(self, queue: Queue, entry: Entry) -> bytes | None:
+        return await self._state_if_dead(entry, *await self._load(queue, entry))
+
+    async def _load(self, queue: Queue, entry: Entry) -> tuple[bytes, bytes | None]:
+        """Return the packed event and the state of its run."""
+        packed = entry.packed or await queue.load(entry)
+        run = entry.run if self.pipeline.stateful else None
+        return packed, await queue.run_state(run) if run else None
+
+    async def _attempt(self, queue: Queue, entry: Entry, on_overdue: _OnOverdue) -> AttemptResult:
         try:
-            packed = entry.packed or await queue.load(entry)
-            run = entry.run if self.pipeline.stateful else None
-            state = await queue.run_state(run) if run else None
+            packed, state = await self._load(queue, entry)
             prepare = partial(self._prepare, entry, packed, state)
             prepared = await with_other_states(prepare, queue.run_state)
         except Unavailable as error:
@@ -110,7 +124,11 @@ class Attempter:
             return Unclear(Answer(Verdict.UNCLEAR, detail=str(error)))
         except OSError as error:
             return our_fault(f"no process for large events: {error}")
-        result = prepared if isinstance(prepared, NotSent) else await self._send(entry, prepared)
+        result: AttemptResult = (
+            prepared
+            if isinstance(prepared, NotSent)
+            else await self._send(entry, prepared, on_overdue)
+        )
         match result:
             case Taken(outcome) | Rejected(outcome) | NotSent(outcome) if outcome.state == "dead":
                 kept = await self._state_if_dead(entry, packed, state)
@@ -136,7 +154,7 @@ class Attempter:
         self, entry: Entry, packed: bytes, state: bytes | None, others: _States
     ) -> Prepared | NotSent:
         position, at = entry.position, entry.accepted_at
-        arguments = self.pipeline, packed, entry.key_name, position, state, at, others
+        arguments = self.pipeline, packed, entry.key_name, position, state, at, others, entry.replay
         if (
             entry.size + sum(len(each or b"") for each in (state, *others.values()))
             > LARGE_EVENT_BYTES
@@ -152,18 +170,23 @@ class Attempter:
         await asyncio.sleep(0)
         return prepared
 
-    async def _send(self, entry: Entry, prepared: Prepared) -> AttemptResult:
+    async def _send(
+        self, entry: Entry, prepared: Prepared, on_overdue: _OnOverdue
+    ) -> AttemptResult:
         states, edits = (prepared.run_state, prepared.other_states), prepared.edits
         if prepared.skipped:
             return NotSent(
                 Outcome("skipped", prepared.skipped, prepared.detail, None, *states), edits
             )
-        for body in prepared.bodies:
+        for number, body in enumerate(prepared.bodies, 1):
+            request = hash((number, body)) if number < len(prepared.bodies) else None
+            if request in entry.requests_taken:
+                continue
             if self._before_send:
                 await self._before_send()
             if entry.withdrawn:
                 return Withdrawn()
-            answer = await self.sender.send(body, entry.job, entry.replay)
+            answer = await self._request(entry, body, on_overdue)
             match answer.verdict:
                 case Verdict.BAD_EVENT:
                     dead = Outcome("dead", answer.reason, answer.detail, answer.status)
@@ -174,7 +197,32 @@ class Attempter:
                     return TargetDown(answer)
                 case Verdict.UNCLEAR:
                     return Unclear(answer)
+            entry.requests_taken += (request,) if request else ()
         return Taken(Outcome("delivered", "", prepared.detail, None, *states), edits)
+
+    async def _request(self, entry: Entry, body: bytes, on_overdue: _OnOverdue) -> Answer:
+        if (seconds := self._timeout_seconds) is None:
+            return await self.sender.send(body, entry.job, entry.replay)
+        is_overdue = False
+
+        def time_out() -> None:
+            nonlocal is_overdue
+            is_overdue = True
+            detail = (
+                f"no answer within {seconds:g} s; "
+                f"the request may still land, and is awaited for {PATIENCE * seconds:g} s in all"
+            )
+            on_overdue(entry, Answer(Verdict.UNCLEAR, detail=detail))
+
+        timer = asyncio.get_running_loop().call_later(seconds, time_out)
+        try:
+            answer = await self.sender.send(body, entry.job, entry.replay)
+        finally:
+            timer.cancel()
+        # An event that hangs the backend must not pass for an outage because a proxy gave up first.
+        if is_overdue and answer.status in _GAVE_UP_WAITING:
+            return replace(answer, verdict=Verdict.UNCLEAR)
+        return answer
 
 
 def _prepare(

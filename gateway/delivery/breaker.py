@@ -18,7 +18,8 @@ class Breaker:
         self._probe = probe
         self._on_close = on_close
         self._probing: asyncio.Task[None] | None = None
-        self._not_before = 0.0
+        self.not_before = 0.0
+        """The end of the wait that the target has asked for, on the monotonic clock."""
 
     @property
     def is_open(self) -> bool:
@@ -27,14 +28,14 @@ class Breaker:
     def open(self, retry_after: float | None) -> None:
         """Attempts that were under way together count as one, or the wait would leap."""
         if retry_after and not self.backoff.hurried:
-            self._not_before = max(self._not_before, monotonic() + retry_after)
+            self.not_before = max(self.not_before, monotonic() + retry_after)
         if self._probing is None:
             self._probing = asyncio.create_task(self._probe_until_back())
 
     def close(self) -> None:
         if self._probing:
             self._probing.cancel()
-        self._probing, self._not_before = None, 0.0
+        self._probing, self.not_before = None, 0.0
 
     async def _probe_until_back(self) -> None:
         await self._sleep(self.backoff.after(1))
@@ -49,5 +50,5 @@ class Breaker:
 
     async def _sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
-        while (asked := self._not_before - monotonic()) > 0:  # noqa: ASYNC110
+        while (asked := self.not_before - monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(asked)

@@ -1,43 +1,32 @@
-"""One target's delivery: which event to try next, and what its answer leads to."""
+"""One target's delivery: begins attempts, and carries out what `Blame` decides of each."""
 
 import asyncio
-from collections import Counter
+import time
 from collections.abc import Awaitable, Callable
+from heapq import nsmallest
+from math import inf
 from time import monotonic
 from typing import Any
-
-from msgspec import Struct
 
 from gateway.buffer.protocol import Entry, Outcome, Queue
 from gateway.config.sections.delivery import Delivering
 from gateway.delivery.attempt import (
     Attempter,
     AttemptResult,
-    NotSent,
     Rejected,
     Taken,
     TargetDown,
     Unclear,
-    Withdrawn,
     our_fault,
 )
-from gateway.delivery.backoff import NEVER, Backoff, FailureStreak
+from gateway.delivery.backoff import Backoff
+from gateway.delivery.blame import Blame, Finish, OpenBreaker, Release, RequeueRefused, Wait
 from gateway.delivery.breaker import Breaker
-from gateway.delivery.health import Health
-from gateway.delivery.poison import MOST_SUSPECTS, PoisonDetector, Suspect, poison
-from gateway.delivery.rejections import RejectionStreak
-from gateway.delivery.report import Report
-from gateway.delivery.witness import Witness, WitnessResult
+from gateway.delivery.health import FailingEvent, Health
+from gateway.delivery.report import Report, error_text
 from gateway.targets.base import Answer
 
-_QUICK_SECONDS = 1
-_REFUSAL_DOUBLINGS = 3
-
-
-class _Turn(Struct, gc=False):
-    entry: Entry
-    suspect: Suspect | None
-    started: float
+_FAILING_EVENTS_NAMED = 5
 
 
 class TargetLoop:
@@ -49,37 +38,54 @@ class TargetLoop:
         attempter: Attempter,
         settings: Delivering,
         report: Report,
-        requeue_refused: Callable[[float], Awaitable[bool]],
+        requeue_refused: Callable[[float], Awaitable[None]],
     ) -> None:
-        """`requeue_refused` replays the letters rejected since a time, and tells if it could."""
+        """`requeue_refused` replays the letters that were rejected since a time."""
         self._requeue_refused = requeue_refused
         self._queue = queue
         self._report = report
         self._loop = asyncio.get_running_loop()
-        self._attempts: set[asyncio.Task[AttemptResult]] = set()
-        self._retries_under_way: set[Suspect] = set()
+        self._attempts: dict[Entry, asyncio.Task[AttemptResult]] = {}
+        self._retries: set[Entry] = set()
+        """The suspects that take a slot."""
+        self._overdue: dict[Entry, Answer] = {}
+        """The attempts that have timed out and may still be answered. They take no slot."""
+        self._misdirected: set[Entry] = set()
+        """The attempts at a URL that the target no longer has, where they can overtake nothing."""
         self._hurried = self._stopped = self._woken = False
+        self._skipping = asyncio.Lock()
         self._timer: asyncio.TimerHandle | None = None
-        self._poison = PoisonDetector(settings.retry, Backoff(settings.retry))
-        self._breaker = Breaker(self._poison.backoff, self._probe, self._wake)
+        self._breaker = Breaker(Backoff(settings.retry), self._probe, self._wake)
+        self._blame = Blame(settings, self._breaker.backoff)
         self._may_probe = asyncio.Event()
-        self._refusals = RejectionStreak()
-        self._witness = Witness(queue, lambda entry: self.attempter.attempt(queue, entry))
         self._explain_hold: Callable[[], str] | None = None
+        self._settings = settings
+        self.attempter = attempter
         self.use(attempter)
-        self.retune(settings)
         queue.watch(self._wake)
 
     @property
     def health(self) -> Health:
-        health = self._report.health
-        suspects = [*self._poison.waiting, *self._retries_under_way]
-        health.suspects = len(suspects)
-        health.failing_jobs = {each.entry.job: each.answer for each in suspects}
-        health.unavailable = self._breaker.is_open or self._refusals.blames_target
+        health, failing = self._report.health, self._failing()
+        health.suspects = len(failing)
+        health.failing_jobs = {entry.job: answer for entry, answer in failing.items()}
+        health.unavailable = self._breaker.is_open or self._blame.is_holding
         health.retrying = health.unavailable or health.suspects > 0
         health.held_for = self.hold_reason
+        asked = self._breaker.not_before - monotonic()
+        health.retry_at = time.time() + asked if asked > 0 else None
         return health
+
+    def failing_events(self) -> list[FailingEvent]:
+        """Name the oldest suspects, and what waits behind each."""
+        failing = self._failing()
+        if not failing:
+            return []  # `behind` would look at the whole backlog
+        oldest = nsmallest(_FAILING_EVENTS_NAMED, failing, key=lambda entry: entry.position)
+        return [
+            FailingEvent.of(entry, error_text(failing[entry].status, failing[entry].detail), behind)
+            for entry, behind in zip(oldest, self._queue.behind(oldest), strict=True)
+        ]
 
     @property
     def hold_reason(self) -> str | None:
@@ -91,6 +97,9 @@ class TargetLoop:
 
     def use(self, attempter: Attempter) -> None:
         """Also after a change of its pipeline, since other names relate other events."""
+        if attempter.pipeline.order.destination != self.attempter.pipeline.order.destination:
+            self._misdirected.update(self._attempts)
+            self._cut_off_misdirected()
         self.attempter = attempter
         self._queue.order_by(attempter.pipeline.order, self._report.skipped)
 
@@ -102,36 +111,57 @@ class TargetLoop:
     def retune(self, settings: Delivering) -> None:
         """Adopt the settings and cut every wait short, since they may be the fix."""
         self._settings = settings
-        backoff = Backoff(settings.retry, hurried=self._hurried)
         self._breaker.close()
-        self._breaker.backoff = backoff
-        self._streak = FailureStreak(backoff, settings.concurrency)
-        self._poison.retry, self._poison.backoff = settings.retry, backoff
-        for suspect in self._poison.waiting:
-            suspect.due = 0
+        self._breaker.backoff = Backoff(settings.retry, hurried=self._hurried)
+        self._blame.retune(settings, self._breaker.backoff)
         self._wake()
+
+    def retry_now(self) -> None:
+        self.retune(self._settings)
 
     def hurry(self) -> None:
         """Retry at once and often, because the process is about to end."""
         self._hurried = True
-        self.retune(self._settings)
+        self.retry_now()
+
+    async def skip(self, event_id: str) -> None:
+        """Make a dead letter of a pending event, and cut off its request. Raises `Conflict`."""
+        try:
+            async with self._skipping:
+                entry = await self._queue.pending(event_id)
+                failing = {each.position: answer for each, answer in self._failing().items()}
+                await self._cancel(lambda each: each.position == entry.position)
+                state = await self.attempter.state_if_dead(self._queue, entry)
+                await self._queue.pending(event_id)  # it may have been delivered meanwhile
+                outcome = _skipped(failing.get(entry.position), state)
+                self._queue.give_up(entry, outcome)
+                self._report.finished(entry, outcome, None)
+                self._blame.trust_refusals()
+        finally:
+            self._wake()
 
     def attempts_under_way(self) -> list[asyncio.Task[Any]]:
-        return list(self._attempts)
+        return list(self._attempts.values())
 
     async def stop(self) -> None:
         """Whatever is not finished stays queued."""
         self._stopped = True
         if self._timer:
             self._timer.cancel()
-        await asyncio.sleep(0)  # an attempt that is cancelled before it starts releases nothing
-        attempts = self.attempts_under_way()
-        for task in attempts:
-            task.cancel()
-        await asyncio.gather(*attempts, return_exceptions=True)
+        await self._cancel(lambda _: True)
         self._breaker.close()
-        for suspect in list(self._poison.waiting):
-            self._give_back(suspect.entry, suspect)
+        for entry in list(self._blame.suspects):
+            self._give_back(entry)
+
+    async def _cancel(self, is_unwanted: Callable[[Entry], bool]) -> None:
+        await asyncio.sleep(0)  # an attempt that is cancelled before it starts releases nothing
+        tasks = [task for entry, task in self._attempts.items() if is_unwanted(entry)]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _failing(self) -> dict[Entry, Answer]:
+        return {entry: each.answer for entry, each in self._blame.suspects.items()} | self._overdue
 
     def _wake(self) -> None:
         if not self._woken:
@@ -140,209 +170,143 @@ class TargetLoop:
 
     def _on_wake(self) -> None:
         self._woken = False
-        if self._poison.waiting:
-            for suspect in [s for s in self._poison.waiting if s.entry.withdrawn]:
-                self._give_back(suspect.entry, suspect)
+        for entry in self._queue.withdrawn:
+            if entry not in self._attempts:
+                self._give_back(entry)
         self._dispatch()
 
     def _dispatch(self) -> None:
         if self._breaker.is_open:
             self._may_probe.set()
             return
-        while turn := self._next_turn():
-            self._start(turn)
+        while entry := self._next_entry():
+            self._start(entry)
 
-    def _start(self, turn: _Turn) -> asyncio.Task[AttemptResult]:
-        self._attempts.add(task := self._loop.create_task(self._work(turn)))
+    def _start(self, entry: Entry) -> asyncio.Task[AttemptResult]:
+        entry.is_under_way = True
+        task = self._attempts[entry] = self._loop.create_task(self._work(entry))
         return task
 
     async def _probe(self) -> bool:
-        """Make attempts until one reaches for the target, and return whether that answered."""
+        """Make attempts until one reaches for the target, and return whether that took it in."""
         while True:
             self._may_probe.clear()
-            if (turn := self._next_turn()) is None:
+            if (entry := self._next_entry()) is None:
                 await self._may_probe.wait()
                 continue
-            match await asyncio.shield(self._start(turn)):
+            task = self._start(entry)
+            while not (task.done() or entry in self._overdue):
+                self._may_probe.clear()
+                await self._may_probe.wait()
+            if not task.done():
+                return True
+            match None if task.cancelled() else task.result():
                 case TargetDown():
                     return False
                 case Taken() | Rejected() | Unclear():
                     return True
 
-    def _next_turn(self) -> _Turn | None:
+    def _next_entry(self) -> Entry | None:
         """Claim the next entry to try, or else arrange to be called when there may be one."""
-        # A witness must be the only request under way, and many refusals call for one.
-        slots = 1 if self._witness.is_out or self._refusals.are_many else self._settings.concurrency
-        if self._stopped or self._explain_hold or len(self._attempts) >= slots:
+        blame, slots = self._blame, self._settings.concurrency
+        is_held = self._stopped or self._explain_hold or self._skipping.locked()
+        if is_held or len(self._attempts) - len(self._overdue) >= slots:
             return None
-        now = monotonic()
-        if self._streak.next_start > now:
-            self._wake_at(self._streak.next_start, now)
+        now, due = monotonic(), inf
+        if blame.next_start > now:
+            self._wake_at(blame.next_start, now)
             return None
-        due, suspect = self._next_suspect()
+        # Suspects may hang, so they get no more than half of the slots.
+        if blame.suspects and len(self._retries) < max(1, slots // 2) and not self._queue.halted:
+            due = blame.next_retry_at(now, is_retrying=bool(self._retries))
         # While nothing succeeds, only an untried job can show that the target is well.
-        prefers_new = due > now or self._streak.looks_like_outage or self._breaker.is_open
+        prefers_new = due > now or blame.looks_like_outage or self._breaker.is_open
         if prefers_new and (entry := self._queue.take()):
-            return _Turn(entry, None, now)
-        if suspect is None or due > now:
+            return entry
+        if due > now:
             self._wake_at(due, now)
             return None
-        del self._poison.waiting[suspect]
-        self._retries_under_way.add(suspect)
-        return _Turn(suspect.entry, suspect, now)
-
-    def _next_suspect(self) -> tuple[float, Suspect | None]:
-        # Suspects may hang, so they get no more than half of the slots.
-        busy = len(self._retries_under_way) >= max(1, self._settings.concurrency // 2)
-        if not self._poison.waiting or busy or self._queue.paused:
-            return NEVER, None
-        return self._poison.next_due(
-            NEVER if self._retries_under_way else self._streak.next_blind_retry
-        )
+        self._retries.add(entry := blame.take_suspect(now))
+        return entry
 
     def _wake_at(self, when: float, now: float) -> None:
-        if when != NEVER:
+        if when != inf:
             if self._timer:
                 self._timer.cancel()
             self._timer = self._loop.call_later(max(0.001, when - now), self._dispatch)
 
-    async def _work(self, turn: _Turn) -> AttemptResult:
-        entry, suspect, started = turn.entry, turn.suspect, turn.started
+    async def _work(self, entry: Entry) -> AttemptResult:
         try:
             result = await self._try(entry)
-            if isinstance(result, Rejected) and not await self._refused(entry, result.outcome):
-                result = Withdrawn()
-            match result:
-                case Taken(outcome, edits):
-                    self._finish(entry, suspect, outcome, edits)
-                    self._delivered(suspect, started)
-                case Rejected() | NotSent():
-                    self._finish(entry, suspect, result.outcome, result.edits)
-                case Withdrawn():
-                    self._give_back(entry, suspect)
-                case TargetDown(answer):
-                    self._unavailable(entry, suspect, answer)
-                case Unclear(answer, state_if_dead):
-                    await self._unclear(entry, suspect, answer, started, state_if_dead)
+            match self._blame.judge(entry, result, monotonic()):
+                case Finish(outcome, edits):
+                    if not entry.withdrawn:
+                        self._report.finished(entry, outcome, edits)
+                    self._queue.finish(entry, outcome)
+                case Wait(answer):
+                    self._report.failed(answer)
+                    if entry.withdrawn:
+                        self._give_back(entry)
+                case OpenBreaker(answer, is_suspect):
+                    self._open_breaker(answer)
+                    if entry.withdrawn or not is_suspect:
+                        self._give_back(entry)
+                case RequeueRefused(seconds):
+                    await self._hold_refused(seconds)
+                    self._give_back(entry)
+                case Release():
+                    self._give_back(entry)
         except asyncio.CancelledError:
-            self._give_back(entry, suspect)
+            self._give_back(entry)
+            self._wake()
             raise
         finally:
-            self._retries_under_way.discard(suspect)
-            self._attempts.discard(asyncio.current_task())
+            self._retries.discard(entry)
+            self._misdirected.discard(entry)
+            self._overdue.pop(entry, None)
+            del self._attempts[entry]
         self._dispatch()
         return result
 
     async def _try(self, entry: Entry) -> AttemptResult:
         try:
-            result = await self.attempter.attempt(self._queue, entry)
+            return await self.attempter.attempt(self._queue, entry, self._note_overdue)
         except Exception as error:
             # Our own fault, so it must neither count against the event nor end its delivery.
             self._report.log.exception("an attempt failed unexpectedly")
-            result = our_fault(f"internal: {type(error).__name__}")
-        if isinstance(result, TargetDown | Unclear):
-            self._report.failed(result.answer)
-        return result
+            return our_fault(f"internal: {type(error).__name__}")
+        finally:
+            entry.is_under_way = False
 
-    def _delivered(self, suspect: Suspect | None, started: float) -> None:
-        self._witness.reset()
-        self._takes_events(self._poison.delivered(suspect, started))
-
-    def _takes_events(self, convicted: list[Suspect]) -> None:
-        self._streak.end()
-        self._refusals.end()
-        for guilty in convicted:
-            self._finish(guilty.entry, guilty, poison(guilty))
-
-    async def _refused(self, entry: Entry, outcome: Outcome) -> bool:
-        """Tell whether the event is to blame. If the target may be, the event must wait."""
-        refusals = self._refusals
-        refusals.add(entry.job)
-        if not refusals.are_many:
-            return True
-        if len(self._attempts) > 1:
-            return False
-        said = await self._witness.ask_last()
-        if said is WitnessResult.NONE and not refusals.spans_jobs:
-            return True
-        if said is WitnessResult.NONE or refusals.seconds > self._settings.retry.suspect_seconds:
-            said = said if said.is_taken else await self._witness.ask_ahead(entry)
-        if said is WitnessResult.TAKEN:
-            refusals.end()
-            return True
-        if said is WitnessResult.TAKEN_AHEAD:
-            refusals.end()  # it may have been mended just now, so the event gets another try
-            return False
-        self._report.refuses_all(outcome)
-        refusals.blames_target = refusals.blames_target or await self._requeue_refused(
-            refusals.began_at
-        )
-        if said is not WitnessResult.FAILED_AHEAD:
-            self._streak.next_start = monotonic() + self._poison.backoff.after(_REFUSAL_DOUBLINGS)
-        return False
-
-    def _unavailable(self, entry: Entry, suspect: Suspect | None, answer: Answer) -> None:
+    def _open_breaker(self, answer: Answer) -> None:
         self._breaker.open(answer.retry_after)
-        if suspect is None:
-            self._queue.release(entry)
+        self._report.failed(answer)
+
+    async def _hold_refused(self, seconds: float) -> None:
+        try:
+            await self._requeue_refused(time.time() - seconds)
+        except Exception as error:
+            self._open_breaker(our_fault(f"cannot queue refused events again: {error}").answer)
         else:
-            suspect.failing_since = monotonic()
-            self._watch(suspect)
+            self._blame.hold()
 
-    async def _unclear(
-        self,
-        entry: Entry,
-        suspect: Suspect | None,
-        answer: Answer,
-        started: float,
-        state_if_dead: bytes | None,
-    ) -> None:
-        now = monotonic()
-        if suspect is None and self.health.suspects >= MOST_SUSPECTS:
-            self._streak.add(now, blind=False)
-            self._queue.release(entry)
-            return
-        suspect = suspect or Suspect(entry, answer, now, state_if_dead)
-        self._streak.add(now, blind=self._poison.failed(suspect, answer, now))
-        is_taken = False
-        if suspect.is_alone and len(self._attempts) == 1 and not entry.withdrawn:
-            is_taken = await self._ask_witness(suspect, now, now - started < _QUICK_SECONDS)
-        self._watch(suspect)
-        if is_taken:
-            self._takes_events(self._poison.succeeded(None, monotonic()))
+    def _note_overdue(self, entry: Entry, answer: Answer) -> None:
+        self._overdue[entry] = answer
+        self._retries.discard(entry)
+        self._report.overdue(answer)
+        self._cut_off_misdirected()
+        self._dispatch()
 
-    async def _ask_witness(self, suspect: Suspect, now: float, failed_quickly: bool) -> bool:
-        said = await self._witness.ask_last()
-        if said is WitnessResult.REFUSED:
-            self._poison.failed_a_good_event()
-        is_overdue = self._poison.is_overdue(suspect, now, failed_quickly=failed_quickly)
-        if said is WitnessResult.NONE and is_overdue:
-            said = await self._witness.ask_ahead(suspect.entry, again=True)
-        has_lasted = now - suspect.failing_since >= self._settings.retry.suspect_seconds
-        if said is WitnessResult.TAKEN_AHEAD or (said.is_taken and is_overdue and has_lasted):
-            suspect.is_overtaken, suspect.due = True, 0
-        return said.is_taken
+    def _cut_off_misdirected(self) -> None:
+        for entry in self._misdirected.intersection(self._overdue):
+            self._attempts[entry].cancel()
 
-    def _watch(self, suspect: Suspect) -> None:
-        if suspect.entry.withdrawn:
-            self._give_back(suspect.entry, suspect)
-        else:
-            self._poison.waiting[suspect] = None
-
-    def _finish(
-        self,
-        entry: Entry,
-        suspect: Suspect | None,
-        outcome: Outcome,
-        edits: Counter[str] | None = None,
-    ) -> None:
-        if suspect is not None:
-            self._poison.dismiss(suspect)
-        if not entry.withdrawn:
-            self._report.finished(entry, outcome, edits)
-        self._queue.finish(entry, outcome)
-
-    def _give_back(self, entry: Entry, suspect: Suspect | None) -> None:
-        if suspect is not None:
-            self._poison.dismiss(suspect)
+    def _give_back(self, entry: Entry) -> None:
+        self._blame.suspects.pop(entry, None)
         self._queue.release(entry)
+
+
+def _skipped(last_answer: Answer | None, run_state: bytes | None) -> Outcome:
+    status, said = (last_answer.status, last_answer.detail) if last_answer else (None, "")
+    detail = ": ".join(filter(None, ("skipped by an operator", said)))
+    return Outcome("dead", "skipped", detail, status, run_state)

@@ -16,6 +16,7 @@ from gateway.transform.pipeline import EDIT_REASONS, SKIP_REASONS
 
 _PREFIX = "lineage_gateway_"
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 10, 60, 300, 1800, 7200, 86400, float("inf"))
+_DEAD_REASONS = "rejected", "poison", "skipped", "unfit", "transform_failed", "damaged"
 _BY_REASON = {
     "events_skipped": ("skipped", "Events not meant for the target."),
     "events_retried": ("retried", "Attempts that will be made again."),
@@ -29,9 +30,7 @@ class TargetMetrics:
         self.delivered = 0
         self.skipped = dict.fromkeys(SKIP_REASONS, 0)
         self.retried = dict.fromkeys(("unwell", "unclear"), 0)
-        self.dead = dict.fromkeys(
-            ("rejected", "poison", "unfit", "transform_failed", "damaged", *BACKEND_REASONS), 0
-        )
+        self.dead = dict.fromkeys((*_DEAD_REASONS, *BACKEND_REASONS), 0)
         self.edits = dict.fromkeys(EDIT_REASONS, 0)
         self.buckets = [0] * len(_BUCKETS)
         self.seconds = 0.0

@@ -8,9 +8,13 @@ import structlog
 from gateway.buffer.protocol import Entry, Outcome
 from gateway.delivery.health import Health
 from gateway.delivery.metrics import TargetMetrics
-from gateway.targets.base import Answer, Verdict
+from gateway.targets.base import Answer
 
 _LOG_SECONDS = 30
+
+
+def error_text(status: int | None, detail: str) -> str:
+    return ": ".join(filter(None, (f"HTTP {status}" if status else "", detail)))
 
 
 class Report:
@@ -56,14 +60,12 @@ class Report:
         cause = {"error": answer.detail} if answer.status is None else {"status": answer.status}
         self._owes_recovery |= self._log_rarely("delivery failed and will be retried", **cause)
 
-    def refuses_all(self, refusal: Outcome) -> None:
-        why = "it refuses every event, so it or a proxy before it is at fault; events are held"
-        detail = ": ".join(filter(None, (why, refusal.detail)))
-        self.failed(Answer(Verdict.UNAVAILABLE, refusal.status, detail))
+    def overdue(self, answer: Answer) -> None:
+        self._note_error(None, answer.detail)
+        self._owes_recovery |= self._log_rarely("a request has timed out", error=answer.detail)
 
     def _note_error(self, status: int | None, detail: str) -> None:
-        parts = [f"HTTP {status}" if status else "", detail]
-        self.health.last_error = ": ".join(filter(None, parts))
+        self.health.last_error = error_text(status, detail)
         self.health.last_error_at = time.time()
 
     def _log_rarely(self, message: str, **fields: object) -> bool:

@@ -32,7 +32,7 @@ Rename = Callable[[str, str], Identifier | None]
 _Object = dict[str, Any]
 
 # These describe one file or partition, so they hold for the whole only if all parts agree.
-_OF_ONE_PART = frozenset(
+OF_ONE_PART = frozenset(
     {"version", "subset", "inputStatistics", "outputStatistics", "dataQualityMetrics"}
 )
 
@@ -192,7 +192,7 @@ def merge_datasets(group: list[Dataset]) -> Dataset:
             merged[key] = {
                 name: _merge_facet(name, values)
                 for name, values in by_name.items()
-                if name not in _OF_ONE_PART or values == [values[0]] * len(group)
+                if name not in OF_ONE_PART or values == [values[0]] * len(group)
             }
     for dataset in group:
         for key, value in dataset.items():

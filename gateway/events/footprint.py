@@ -5,9 +5,11 @@ Most of a job's events have the same one.
 """
 
 from collections.abc import Iterable
+from hashlib import blake2b
 from typing import Any
 
 from gateway.events.codec import decode, encode
+from gateway.events.datasets import OF_ONE_PART
 from gateway.events.facets import facet, text
 from gateway.events.identifiers import (
     PARENT_FACETS,
@@ -16,11 +18,14 @@ from gateway.events.identifiers import (
     references_in_dataset,
     references_in_jobs,
 )
+from gateway.events.jobs import is_streaming
 from gateway.events.model import SIDES, Dataset, Event
 from gateway.events.packing import unpack
 
 # What can be evidence of a dataset's name. A stored footprint has no other facet.
 _NAMING_FACETS = ("symlinks", "catalog", "storage", "datasetType", "lifecycleStateChange")
+# These are kept as they are, or tell of one read or write, which backends file by run or by time.
+_UNSAID = OF_ONE_PART | {*_NAMING_FACETS, "columnLineage", "dataQualityAssertions"}
 _BOILERPLATE = ("_producer", "_schemaURL")
 
 
@@ -30,6 +35,8 @@ def footprint_of(event: Event) -> bytes:
         job = cut["job"] = _named(event["job"])
         if references := references_in_jobs(event):
             job["facets"] = {"lineage": {"entries": as_references(references)}}
+        if is_streaming(event):
+            cut["streaming"] = True
     if "run" in event:
         parents = ((name, facet(event["run"], name)) for name in PARENT_FACETS)
         cut["run"] = {"facets": {name: _parent(parent) for name, parent in parents if parent}}
@@ -67,12 +74,21 @@ def _parent(parent: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dataset(dataset: Dataset) -> Dataset:
-    cut = _named(dataset)
+    """`said` is a digest of what its other facets say. Footprints from before 0.2.0 have none."""
+    cut = _named(dataset) | {"said": ""}
     if facets := dataset.get("facets"):
         kept = cut["facets"] = {}
         for name in _NAMING_FACETS:
             if type(found := facets.get(name)) is dict:
-                kept[name] = {key: found[key] for key in found if key not in _BOILERPLATE}
+                kept[name] = _content(found)
         if references := references_in_dataset(dataset):
             kept["columnLineage"] = {"dataset": as_references(references)}
+        if others := [(name, _content(facets[name])) for name in sorted(facets.keys() - _UNSAID)]:
+            cut["said"] = blake2b(encode(others), digest_size=8).hexdigest()
     return cut
+
+
+def _content(found: Any) -> Any:
+    if type(found) is not dict:
+        return found
+    return {key: found[key] for key in found if key not in _BOILERPLATE}

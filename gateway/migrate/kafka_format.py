@@ -149,7 +149,6 @@ class Checkpoint(Struct, kw_only=True):
     widened: bool = False
     """The replays have reached related events that they do not name."""
     delivered: int = 0
-    last_delivered: int | None = None
     dropped: int = 0
     overflow: tuple[list[int], dict[int, int], int, int] | None = None
     """With over 120 jobs: the offsets of `Owed` records, the changes since, and the true frontier

@@ -225,7 +225,6 @@ class KafkaSource:
             target.dropped += checkpoint.dropped
             expired += progress.unread_before(span.start)
             expired += sum(first < span.start for first in checkpoint.owed.values())
-            target.last_delivered = checkpoint.last_delivered
         if expired:
             target.dropped += expired
             self.warnings.append(

@@ -73,9 +73,6 @@ def _marked_positions(source: MigrationSource) -> list[Sequence[int]]:
         note(gap.log, gap.position)
     for position, *_ in source.digests():
         note(0, position)
-    for target in source.targets.values():
-        if source.logs == 1 and target.last_delivered is not None:
-            note(0, target.last_delivered)
     return [array("q", sorted(set(each))) for each in found]
 
 

@@ -37,7 +37,7 @@ class Migration:
             [-1] * logs,
         )
         self.size = sum(each.size for each in sources)
-        self.targets = _joined_targets(sources, has_one_log=logs == 1)
+        self.targets = _joined_targets(sources)
 
     def is_done_by(self, stored: tuple[str, MigrationProgress] | None) -> bool:
         """Take what the new buffer says of a migration. Raises if it was one of other sources."""
@@ -103,15 +103,13 @@ class Migration:
         await db.call(writing.finish, self.targets, configured, self.progress.last_id)
 
 
-def _joined_targets(sources: Sequence[MigrationSource], has_one_log: bool) -> dict[str, OldTarget]:
+def _joined_targets(sources: Sequence[MigrationSource]) -> dict[str, OldTarget]:
     joined = {NO_TARGET: OldTarget()}
     for name, old in (each for source in sources for each in source.targets.items()):
         target = joined.setdefault(name, OldTarget())
         target.paused |= old.paused
         target.delivered += old.delivered
         target.dropped += old.dropped
-        # It may be sent again to test the target, so no related event may have followed it.
-        target.last_delivered = old.last_delivered if has_one_log else None
     return joined
 
 

@@ -16,8 +16,6 @@ class OldTarget(Struct):
     paused: bool = False
     delivered: int = 0
     dropped: int = 0
-    last_delivered: int | None = None
-    """A position. It is of use only if there is one log in all."""
 
 
 class OldOutcome(NamedTuple):

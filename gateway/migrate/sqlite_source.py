@@ -45,9 +45,8 @@ _PENDING = """SELECT event, name, replay FROM targets CROSS JOIN pending ON targ
 _OUTCOMES = """SELECT event, name, state, at, reason, detail, status
     FROM outcomes CROSS JOIN targets ON id = target WHERE event BETWEEN ? AND ?"""
 # A replay that has been planned, and not yet turned into pending rows.
-_PLANNED = """SELECT events.id, name, token, with_purged FROM events CROSS JOIN targets
-    CROSS JOIN rewinds ON target = targets.id AND rewinds.job = events.job
-    WHERE events.id BETWEEN ? AND ? AND events.id >= next_event"""
+_PLANNED = """SELECT name, token, events FROM replay_steps CROSS JOIN targets ON id = target
+    ORDER BY step"""
 
 
 class SqliteSource:
@@ -61,10 +60,11 @@ class SqliteSource:
         self.locations = _locations_in(directory)
         self.indexes = {file.name: file.read_bytes() for file in directory.glob("filesets-*.json")}
         self.warnings: list[str] = []
-        rows = db.rows(
-            "SELECT name, paused, delivered, dropped, last_delivered, pending, dead FROM targets"
-        )
-        self.targets = {row[0]: OldTarget(bool(row[1]), *row[2:5]) for row in rows}
+        rows = db.rows("SELECT name, paused, delivered, dropped, pending, dead FROM targets")
+        self.targets = {row[0]: OldTarget(bool(row[1]), *row[2:4]) for row in rows}
+        self._planned: dict[str, dict[int, str]] = {name: {} for name in self.targets}
+        for target, token, events in db.rows(_PLANNED):
+            self._planned[target] |= dict.fromkeys(map(int, events.split()), token)
         self._last_event = db.events_ever_stored()
         newest = db.rows("SELECT id, accepted_at FROM events ORDER BY id DESC LIMIT 1")
         self.fingerprint = hashlib.sha256(
@@ -116,10 +116,9 @@ class SqliteSource:
         for event, target, token in db.rows(_PENDING, *ends):
             if event in events:
                 events[event].pending[target] = token
-        for event, target, token, with_purged in db.rows(_PLANNED, *ends):
-            outcome = events[event].outcomes.get(target)
-            if with_purged or outcome is None or outcome.state != "purged":
-                events[event].pending[target] = token
+        for target, tokens in self._planned.items():
+            for event in events.keys() & tokens.keys():
+                events[event].pending[target] = tokens[event]
         return list(events.values())
 
 

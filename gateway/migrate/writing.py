@@ -202,12 +202,10 @@ def store_footprint_gap(
 def finish(db: Database, old: Mapping[str, OldTarget], configured: list[str], last_id: int) -> None:
     with db.transaction():
         for name, target in old.items():
-            last = [] if target.last_delivered is None else [(0, target.last_delivered)]
             db.run(
                 """UPDATE targets SET paused = CASE WHEN ? = 1 THEN 1 ELSE paused END,
-                    delivered = ?, dropped = ?, last_delivered = ? WHERE name = ?""",
-                *(int(target.paused), target.delivered, target.dropped),
-                *(max(_new_ids(db, last).values(), default=None), name),
+                    delivered = ?, dropped = ? WHERE name = ?""",
+                *(int(target.paused), target.delivered, target.dropped, name),
             )
         # New events must come after the deleted ones too, since states refer to those.
         db.run("UPDATE totals SET last_event = ?", last_id)

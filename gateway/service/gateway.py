@@ -8,13 +8,14 @@ from pathlib import Path
 import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from gateway.buffer.admin import BufferAdmin, BufferStatus
+from gateway.buffer.admin import BufferAdmin, BufferStatus, NotFound
 from gateway.buffer.opening import plan_of
 from gateway.buffer.protocol import Buffer, Receipt, Record, Unavailable
 from gateway.config.document import ConfigError
 from gateway.config.loading import Loaded
 from gateway.config.root import Config
 from gateway.delivery.health import Health
+from gateway.delivery.loop import TargetLoop
 from gateway.discovery.index_file import IndexStore
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.http.routes import HttpIngest
@@ -89,6 +90,12 @@ class Gateway:
 
     def indexes(self) -> list[IndexSummary]:
         return self.routing.discovery.rewrites.summaries()
+
+    def delivery(self, target: str) -> TargetLoop:
+        if target not in self.routing.loops:
+            known = ", ".join(self.routing.loops) or "none"
+            raise NotFound(f"no target is named {target!r}; there are: {known}")
+        return self.routing.loops[target]
 
     def pipeline(self, target: str) -> Pipeline:
         return self.routing.loops[target].attempter.pipeline

@@ -98,7 +98,7 @@ def _of_states(status: BufferStatus, health: Mapping[str, Health]) -> Metric:
         labels=["target", "state"],
     )
     for target, backlog in status.targets.items():
-        current = health.get(target, Health()).state(backlog)
+        current = health.get(target, Health()).state(backlog, status.max_bytes)
         for state in get_args(State):
             states.add_metric([target, state], state == current)
     return states

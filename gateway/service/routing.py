@@ -7,8 +7,8 @@ from functools import partial
 from msgspec import Struct
 from prometheus_client import CollectorRegistry
 
-from gateway.buffer.admin import Conflict, DeadLetterQuery, NotFound
-from gateway.buffer.protocol import Buffer, Unavailable
+from gateway.buffer.admin import DeadLetterQuery
+from gateway.buffer.protocol import Buffer
 from gateway.config.document import ConfigError
 from gateway.config.root import Config
 from gateway.config.sections.base import tls_blocks
@@ -20,6 +20,7 @@ from gateway.discovery.index_file import IndexStore
 from gateway.discovery.manager import DiscoveryManager, Rewrites, plan_rewrites
 from gateway.locations.learner import Learner
 from gateway.targets.base import Sender
+from gateway.targets.http.adapter import HttpTarget
 from gateway.targets.registry import make_adapter, open_sender
 from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
@@ -66,8 +67,9 @@ class Routing:
                 sender = open_sender(target, pipeline.adapter)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"targets.{name}: {error}") from error
+            timeout = target.timeout_seconds if isinstance(target, HttpTarget) else None
             before_send = partial(self.before_send, name) if self.before_send else None
-            plan.attempters[name] = Attempter(pipeline, sender, self._worker, before_send)
+            plan.attempters[name] = Attempter(pipeline, sender, self._worker, timeout, before_send)
         return plan
 
     async def adopt(self, plan: Plan) -> None:
@@ -131,13 +133,9 @@ class Routing:
             awaited = in_use.discovery if in_use and in_use.holding else None
             loop.hold(awaited.explain_hold if awaited else None)
 
-    async def _requeue_refused(self, target: str, since: float) -> bool:
+    async def _requeue_refused(self, target: str, since: float) -> None:
         letters = DeadLetterQuery(target=target, reason="rejected", since=since)
-        try:
-            await self._buffer.admin.replay_dead_letters(letters, force=True)
-        except (Conflict, NotFound, Unavailable):
-            return False
-        return True
+        await self._buffer.admin.replay_dead_letters(letters, force=True)
 
     def _retire(self, sender: Sender, attempts: list[asyncio.Task[None]]) -> None:
         async def close_when_idle() -> None:

@@ -20,6 +20,9 @@ NO_EDGES = "no_edges"
 BACKEND_REASONS = (NO_EDGES,)
 """The reasons for a dead letter that prove that the backend itself read the event."""
 
+PATIENCE = 10
+"""A request that has timed out may still land, so it is awaited for this many timeouts in all."""
+
 
 class Verdict(StrEnum):
     DELIVERED = "delivered"
@@ -35,7 +38,6 @@ class Answer(Struct, frozen=True, gc=False):
     detail: str = ""
     """The start of the response body, or what kept us from getting one. Never a secret."""
     retry_after: float | None = None
-    timed_out: bool = False
     reason: str = "rejected"
     """For a bad event's dead letter. Only `rejected` may be a proxy's doing; others are proof."""
 
@@ -130,6 +132,8 @@ class CatalogTarget(BaseTarget):
 
 class KeepsOriginalNames(CatalogTarget):
     """For a catalog that matches producers' names to its own assets, and knows no others."""
+
+    ties_reads = "no"
 
     identifiers: Literal["gravitino", "original"] | None = None
     """Which dataset names the target gets. Unset: original, unless it has its own rewrite."""

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from gateway.config.sections.target import BaseTarget
-from gateway.events.codec import decode
-from gateway.events.facets import facets_of, map_datasets, with_facet
+from gateway.events.codec import decode, encode
+from gateway.events.facets import facet, facets_of, map_datasets, text, without_facet
 from gateway.events.footprint import as_references, footprint_of
 from gateway.events.identifiers import (
-    Identifier,
     identifier_of,
     parent_jobs,
     references_in_dataset,
@@ -20,12 +21,15 @@ from gateway.events.model import ENDS, SIDES, Dataset, Event, datasets
 from gateway.events.relations import (
     BY_JOB_ALONE,
     LARGEST_FOOTPRINT,
+    MENTIONED,
     NO_NAMES,
     NO_RELATED_NAMES,
     TO_ALL,
+    UNKNOWN,
     EventHead,
     RelatedNames,
     Relations,
+    Use,
 )
 from gateway.events.verdicts import Skip
 from gateway.targets.base import Adapter
@@ -36,8 +40,10 @@ from gateway.transform.shape.names import Names
 from gateway.transform.shape.reasons import ShapeSkip
 from gateway.transform.shape.state import load_state
 
-_CACHED_FOOTPRINTS = 1024
+_CACHED_FOOTPRINTS = 4096
+"""Of about 3 KB each. Jobs take turns, so with more of them than this nothing is found again."""
 _LARGEST_CACHED = 4096
+_SAID = "said "
 _FOR_OTHERS = Skip(ShapeSkip.FILTERED, "it was sent to the gateway for other targets only")
 
 
@@ -57,12 +63,14 @@ class EventOrder:
         self._holds = target.holds_events
         self._follows_ends = target.drop_after_terminal
         self.carries = self._carries_datasets or self._carries_parent or self._holds
+        self.ties_reads = target.ties_reads
+        self.destination = adapter.url
         self._filter = EventFilter(target.filter) if target.filter.model_fields_set else None
         self._names = names
         self._adapter = adapter
         self._cached = lru_cache(_CACHED_FOOTPRINTS)(self._judge)
         self._cached_large = lru_cache(8)(self._judge)
-        self._cached_parts = lru_cache(_CACHED_FOOTPRINTS)(self._parts)
+        self._cached_parts = lru_cache(_CACHED_FOOTPRINTS // 4)(self._parts)
 
     def relations(self, head: EventHead, target: str) -> Relations | Skip:
         if head.targets is not None and target not in head.targets:
@@ -111,14 +119,18 @@ class EventOrder:
         self, footprint: bytes, key_name: str, event_type: str | None, version: int
     ) -> Relations | Skip:
         event = decode(footprint) | {"eventType": event_type}
+        is_remembered = is_filtered = False
         try:
             if self._filter:
                 self._filter.check_origin(event, key_name)
-                if not self._is_remembered(event):
-                    self._filter.check_type(event)
+                is_remembered = self._is_remembered(event)
+                self._filter.check_type(event)
         except Skip as skip:
-            return skip.with_traceback(None)
-        return BY_JOB_ALONE if self._by_job else self._relate(event)
+            if not is_remembered:
+                return skip.with_traceback(None)
+            is_filtered = True
+        relations = BY_JOB_ALONE if self._by_job else self._relate(event)
+        return replace(relations, is_filtered=True) if is_filtered else relations
 
     def _is_remembered(self, event: Event) -> bool:
         """An event that is stopped for its type may still matter to its run's others."""
@@ -130,20 +142,29 @@ class EventOrder:
 
     def _relate(self, event: Event) -> Relations:
         """A bare path counts under its own name, and that of each table that has lain there."""
-        inputs = outputs = NO_NAMES
+        read, written = [], []
         empty: set[int] = set()
         try:
-            given = map_datasets(event, _referring_to_links)
+            given = map_datasets(event, _with_evidence)
             for claims in EachClaim(self._claims).rounds():
                 event = self._names.apply(given, Counter(), claims)
-                inputs |= self._named([*event.get("inputs", ())], references_in_jobs(event))
-                outputs |= self._named(datasets({**event, "inputs": ()}), ())
+                of_jobs = self._uses(as_references(references_in_jobs(event)), UNKNOWN)
+                read.append(of_jobs.union(*map(self._uses_of, event.get("inputs", ()))))
+                others = datasets({**event, "inputs": ()})
+                written.append(NO_NAMES.union(*map(self._uses_of, others)))
                 empty.update(index for index, side in enumerate(SIDES) if not event.get(side))
+            sent_job = str(self._adapter.sent_job(event)) if "job" in event else None
         except Exception:
             return BY_JOB_ALONE  # its attempt will end the same way, and send nothing
-        parts = inputs, outputs, frozenset(name for _, name in parent_jobs(event))
+        # Marquez makes no current version of a table that a JobEvent reads.
+        inputs = _in_any(read if "run" in event else [*read, NO_NAMES])
+        parents = frozenset((name, MENTIONED) for _, name in parent_jobs(event))
+        parts = inputs, _in_any(written), parents
         job = event["job"]["name"] if "job" in event else None
-        return Relations.of(job, parts, self._inherited(parts, empty) if self.carries else None)
+        relations = Relations.of(
+            job, parts, self._inherited(parts, empty) if self.carries else None
+        )
+        return replace(relations, sent_job=sent_job, is_streaming="streaming" in given)
 
     def _inherited(self, parts: RelatedNames, empty_sides: set[int]) -> tuple[int, ...]:
         """Any event may be the one that its run's held events are sent with.
@@ -156,19 +177,46 @@ class EventOrder:
         sides = sorted({*empty_sides, 1}) if self._carries_datasets else ()
         return (*sides, 2) if self._carries_parent and not parts[2] else tuple(sides)
 
-    def _named(self, own: list[Dataset], others: Iterable[Identifier]) -> frozenset[str]:
-        found = set(others)
-        for dataset in own:
-            found.update([identifier_of(dataset)], symlinks_of(dataset))
-            found.update(references_in_dataset(dataset))
-        return frozenset(
-            " ".join(self._adapter.name_of(each)) for each in own + as_references(found)
-        )
+    def _uses_of(self, dataset: Dataset) -> frozenset[Use]:
+        own = without_facet(dataset, "columnLineage")
+        aliases = as_references(symlinks_of(own) | references_in_dataset(own))
+        mentions = as_references(references_in_dataset(dataset))
+        return self._uses([dataset, *aliases], _what_it_says(own)) | self._uses(mentions, MENTIONED)
+
+    def _uses(self, tables: Iterable[Dataset], says: int) -> frozenset[Use]:
+        return frozenset((table_name(self._adapter, each), says) for each in tables)
 
 
-def _referring_to_links(dataset: Dataset) -> Dataset:
-    """A symlink is sent as it came, but another event that names the same table is rewritten."""
-    if "symlinks" not in facets_of(dataset):
-        return dataset
-    references = as_references(symlinks_of(dataset) | references_in_dataset(dataset))
-    return with_facet(dataset, "columnLineage", {"dataset": references})
+def table_name(adapter: Adapter, dataset: Dataset) -> str:
+    return " ".join(adapter.name_of(dataset))
+
+
+def _with_evidence(dataset: Dataset) -> Dataset:
+    """Put what must outlast the renaming into facets, which it rewrites and merges.
+
+    A symlink is sent as it came, but another event that names the same table is rewritten.
+    """
+    facets = {**facets_of(dataset), _SAID + dataset.get("said", "?"): {}}
+    if links := symlinks_of(dataset):
+        facets["lineage"] = {"inputs": as_references(links)}
+    return {**dataset, "facets": facets}
+
+
+def _what_it_says(dataset: Dataset) -> int:
+    """Of its lifecycle, only a drop lasts. So a read can say the same as the write before it."""
+    if _SAID + "?" in (facets := facets_of(dataset)):
+        return UNKNOWN
+    change = text(facet(dataset, "lifecycleStateChange"), "lifecycleStateChange") or ""
+    lasting = [(name, facets[name]) for name in sorted(facets) if name != "lifecycleStateChange"]
+    return hash((identifier_of(dataset), change.upper() == "DROP", encode(lasting)))
+
+
+def _in_any(rounds: list[frozenset[Use]]) -> frozenset[Use]:
+    """What is said of a table is known only if it is said in every round."""
+    if len(rounds) == 1:
+        return rounds[0]
+    certain = rounds[0].intersection(*rounds)
+    doubtful = NO_NAMES.union(*rounds) - certain
+    return certain.union(
+        (name, MENTIONED if says == MENTIONED else UNKNOWN) for name, says in doubtful
+    )

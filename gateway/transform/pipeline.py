@@ -18,11 +18,13 @@ from msgspec import Struct
 from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.target import BaseTarget
 from gateway.events.codec import LARGEST_CACHED_BODY, decode_cached, encode
+from gateway.events.jobs import is_streaming
 from gateway.events.model import Event, kind_of
+from gateway.events.replay_tokens import InputFilter, input_filter
 from gateway.events.verdicts import Skip
 from gateway.targets.base import Adapter
 from gateway.targets.reasons import Edit, SkipReason
-from gateway.transform.order import EventOrder
+from gateway.transform.order import EventOrder, table_name
 from gateway.transform.rewrite.edits import DatasetEdit
 from gateway.transform.rewrite.learned import ClaimsInForce, LearnedLocations
 from gateway.transform.rewrite.rewriter import Rewriter
@@ -57,6 +59,7 @@ _STORIES = {
     ShapeEdit.PARENT_CARRIED: "with the parent that its run had",
     ShapeEdit.NAMED_FROM_OUTPUT: "with a job named for its output",
     ShapeEdit.HOLD_LIMIT: "as no more of its run could be held back",
+    ShapeEdit.INPUTS_LEFT_OUT: "again in a replay, without inputs that the target has already",
     ShapeEdit.START_UNKNOWN: "with no START of its run known",
 }
 
@@ -118,16 +121,21 @@ class Pipeline:
         run_state: bytes | None,
         accepted_at: float = inf,
         other_states: Mapping[str, bytes | None] | None = None,
+        replay: str | None = None,
     ) -> Prepared:
         """`position` is the event's place in the buffer, the same each time. Raises `Unfit`.
 
         It raises `StatesNeeded` for states that `other_states` lacks, unless that is None.
+        `replay` is the token that the event is pending with.
         """
         edits: Counter[str] = Counter()
         claims = self.claims_at(accepted_at)
         decoded = decode_cached(body)
         state = load_state(run_state) if self.stateful and kind_of(decoded) == "run" else None
         others = OtherStates(other_states)
+        wanted = input_filter(replay) if replay and self._target.ties_reads == "yes" else None
+        if wanted and state and decoded.get("eventType") == "START":
+            state.carried.clear()  # it is all from later events, which are sent again too
         try:
             self._filter.check_origin(decoded, key_name)
             if state and self._target.replaces_job_lineage(decoded):
@@ -145,10 +153,10 @@ class Pipeline:
             if state and holder:
                 shape = partial(self._shape, edits=edits, claims=claims)
                 arrival = Arrival(selected, event, position, state, others, shape, edits)
-                bodies = self._with_held(holder, arrival)
+                bodies = self._with_held(holder, arrival, wanted)
             else:
-                bodies = self._bodies(event, edits, others)
-            skipped, detail = None, _story(edits) if state else ""
+                bodies = self._bodies(self._only_inputs(event, wanted, edits), edits, others)
+            skipped, detail = None, _story(edits) if state or replay else ""
         except Skip as skip:
             bodies, skipped, detail = [], str(skip.reason), skip.detail
             edits.clear()
@@ -214,7 +222,20 @@ class Pipeline:
         if seconds := self._target.throttle.running_seconds:
             throttle(event, position, state, seconds)
 
-    def _with_held(self, holder: Holder, arrival: Arrival) -> list[bytes]:
+    def _only_inputs(self, event: Event, wanted: InputFilter | None, edits: Counter[str]) -> Event:
+        """Without inputs, a streaming job would lose its edges for good."""
+        if wanted is None or "run" not in event or is_streaming(event):
+            return event
+        inputs = event.get("inputs") or []
+        kept = [each for each in inputs if wanted(table_name(self.adapter, each))]
+        if len(kept) == len(inputs):
+            return event
+        edits[ShapeEdit.INPUTS_LEFT_OUT] += 1
+        return {**event, "inputs": kept}
+
+    def _with_held(
+        self, holder: Holder, arrival: Arrival, wanted: InputFilter | None
+    ) -> list[bytes]:
         try:
             *earlier, event = holder.admit(arrival)
         except Skip:
@@ -228,6 +249,7 @@ class Pipeline:
             with suppress(Skip):  # the adapter takes no event of that type
                 bodies += self._bodies(each, arrival.edits, arrival.others)
                 arrival.edits[ShapeEdit.HELD_SENT] += 1
+        event = self._only_inputs(event, wanted, arrival.edits)
         try:
             return bodies + self._bodies(event, arrival.edits, arrival.others)
         except Skip:

@@ -95,18 +95,33 @@ class BufferContract(OpensBuffers):
         queue.release(first)
         assert await consume(queue, 2) == {"stuck": [0, 1]}
 
-    async def test_later_and_delivered_entries_can_be_looked_at_without_moving_them(self, reopen):
+    async def test_only_a_pending_event_can_be_given_up_wherever_it_is(self, reopen):
         buffer = await reopen()
         queue = buffer.queue("a")
-        await buffer.append([record(number=n) for n in range(4)])
-        assert await queue.last_delivered() is None
+        receipts = await buffer.append([record(number=n) for n in range(5)])
         await consume(queue, 1)
         out = await take(queue)
-        later = await until(lambda: queue.pending_after(out))
-        assert await number(queue, later) == 2
-        assert await number(queue, await queue.last_delivered()) == 0
-        queue.finish(out, DEAD)
-        assert await consume(queue, 2) == {"job": [2, 3]}
+        assert queue.behind([out]) == [{"job": 3}]
+        for each in (receipts[3], receipts[1]):
+            queue.give_up(await queue.pending(each.id), DEAD)
+        for event_id in (receipts[0].id, receipts[1].id, "no such id"):
+            with pytest.raises(Conflict, match="is not pending at a"):
+                await queue.pending(event_id)
+        assert queue.withdrawn == [out]
+        queue.release(out)
+        assert await consume(queue, 2) == {"job": [2, 4]}
+        await backlog_becomes(buffer, pending=0, dead_letters=2)
+
+    async def test_the_latest_dead_letters_are_counted_across_a_restart(self, reopen):
+        buffer = await reopen()
+        outcomes = [DEAD, DELIVERED, DEAD, Outcome("skipped", "throttled"), DEAD, DEAD, DELIVERED]
+        await buffer.append([record(number=n) for n in range(7)])
+        await consume(buffer.queue("a"), 5, lambda _, n: outcomes[n])
+        await backlog_becomes(buffer, dead_in_a_row=2)
+        buffer = await reopen()
+        for expected in (3, 0):
+            await consume(buffer.queue("a"), 1, lambda _, n: outcomes[n])
+            await backlog_becomes(buffer, dead_in_a_row=expected)
 
     async def test_what_is_unfinished_comes_back_after_a_restart(self, reopen):
         buffer = await reopen()
@@ -188,7 +203,7 @@ class BufferContract(OpensBuffers):
         await buffer.append([record()])
         await consume(buffer.queue("b"), 1)
         await backlog_becomes(buffer, paused=True, pending=1)
-        assert buffer.queue("a").paused
+        assert buffer.queue("a").halted
         assert buffer.queue("a").take() is None
         await buffer.admin.set_paused("a", False)
         assert await consume(buffer.queue("a"), 1) == {"job": [0]}
@@ -274,7 +289,7 @@ class BufferContract(OpensBuffers):
             found = await buffer.admin.search(EventQuery(text=text), 10)
             assert [event.summary.job for event in found] == [job], text
 
-    async def test_replaying_a_dead_letter_rewinds_its_job_alone(self, reopen):
+    async def test_a_dead_letter_is_replayed_with_the_rest_of_its_run(self, reopen):
         buffer = await reopen()
         queue = buffer.queue("a")
         await buffer.append([record(job, n) for n in range(4) for job in "xy"])

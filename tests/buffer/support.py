@@ -48,7 +48,10 @@ async def begin_delivering(buffer):
 
 
 def record(job="job", number=0, replay=None, **overrides):
-    event = run_event(job, number, **overrides)
+    return record_of(run_event(job, number, **overrides), replay)
+
+
+def record_of(event, replay=None):
     body = json.dumps(event).encode()
     digest = hashlib.sha256(body + (replay or "").encode()).digest()[:16]
     return Record(

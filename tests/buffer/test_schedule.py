@@ -7,15 +7,31 @@ import pytest
 from gateway.buffer.order import schedule as module
 from gateway.buffer.order.schedule import Schedule
 from gateway.buffer.protocol import Entry
-from gateway.events.relations import NO_NAMES, NO_RELATED_NAMES, TO_ALL, EventHead, Relations
+from gateway.events.relations import (
+    MENTIONED,
+    NO_NAMES,
+    NO_RELATED_NAMES,
+    TO_ALL,
+    UNKNOWN,
+    EventHead,
+    Relations,
+)
+
+
+def written(*names):
+    return frozenset((name, UNKNOWN) for name in names)
+
+
+def read(*names, says=2):
+    return frozenset((name, says) for name in names)
 
 
 def random_relations(chance, job):
     if chance.random() < 0.01:
         return TO_ALL
-    tables = frozenset(f"t{chance.randrange(40)}" for _ in range(chance.randrange(3)))
-    parents = frozenset([f"j{chance.randrange(12)}"] if chance.random() < 0.3 else [])
-    return Relations.of(job, (tables, NO_NAMES, parents))
+    tables = written(*(f"t{chance.randrange(40)}" for _ in range(chance.randrange(3))))
+    parents = read(*[f"j{chance.randrange(12)}"][: chance.random() < 0.3], says=MENTIONED)
+    return Relations.of(job, (NO_NAMES, tables, parents))
 
 
 def are_related(one, other):
@@ -23,9 +39,9 @@ def are_related(one, other):
     return bool(
         ours.to_all
         or theirs.to_all
-        or ours.parts[0] & theirs.parts[0]
-        or job in {other_job, *theirs.parts[2]}
-        or other_job in ours.parts[2]
+        or ours.parts[1] & theirs.parts[1]
+        or job in {other_job, *dict(theirs.parts[2])}
+        or other_job in dict(ours.parts[2])
     )
 
 
@@ -89,6 +105,66 @@ def test_exactly_the_events_without_an_earlier_relative_are_handed_out(seed, mon
         }
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_reads_go_together_only_when_one_that_says_the_same_has_been_delivered(seed, monkeypatch):
+    monkeypatch.setattr(module, "_FIRST_PRUNE", 8)
+    chance, schedule = random.Random(seed), Schedule(lambda _: NO_RELATED_NAMES)
+    pending, out, delivered, most_at_once = {}, [], set(), 0
+
+    def conflicts(position, other):
+        (job, table, says), (other_job, other_table, other_says) = pending[position], pending[other]
+        is_unsure = says != other_says or says == UNKNOWN or (table, says) not in delivered
+        return job == other_job or (table == other_table and is_unsure)
+
+    for position in range(1, 10**6):
+        if position < 400 and chance.random() < (0.8 if position % 100 < 40 else 0.3):
+            job, table = f"j{chance.randrange(12)}", chance.choice(["fixed", "t", "u"])
+            says = 2 if table == "fixed" else chance.choice([2] * 6 + [3, UNKNOWN])
+            pending[position] = job, table, says
+            add(
+                schedule,
+                position,
+                job,
+                Relations.of(job, (read(table, says=says), NO_NAMES, NO_NAMES)),
+            )
+        elif out:
+            entry, is_delivered = out.pop(chance.randrange(len(out))), chance.random() < 0.5
+            assert schedule.finish(entry)
+            schedule.written(entry.position, was_delivered=is_delivered)
+            _, *said = pending.pop(entry.position)
+            delivered |= {tuple(said)} if is_delivered else set()
+        elif position > 400:
+            break
+        if pending and seed % 2 and chance.random() < 0.03:
+            schedule.drop_through(through := chance.choice(list(pending)[:6]))
+            pending = {each: event for each, event in pending.items() if each > through}
+            out = [entry for entry in out if not entry.withdrawn or schedule.finish(entry)]
+        for entry in take_all(schedule, pending):
+            assert not any(conflicts(entry.position, p) for p in pending if p < entry.position)
+            out.append(entry)
+        most_at_once = max(most_at_once, sum(pending[e.position][1] == "fixed" for e in out))
+        behind = schedule.behind(out)
+        assert sum(each.total() for each in behind) >= len(pending) - len(out)
+    assert (pending, schedule.pending) == ({}, 0)
+    assert most_at_once > 1
+
+
+def test_a_read_that_may_not_be_sent_does_not_stand_for_the_first():
+    schedule, pending = Schedule(lambda _: NO_RELATED_NAMES), dict(enumerate("aabcd"))
+    reads = Relations.of("a", (read("t"), NO_NAMES, NO_NAMES), (0,))
+    add(schedule, 0, "a", reads, run="r")
+    add(schedule, 1, "a", Relations.of("a", NO_RELATED_NAMES, (0,)), run="r")
+    for position in (2, 3, 4):
+        job = pending[position]
+        add(schedule, position, job, Relations.of(job, reads.parts))
+    for position, is_delivered in enumerate([False, True, True]):
+        [entry] = take_all(schedule, pending)
+        assert entry.position == position
+        schedule.finish(entry)
+        schedule.written(position, was_delivered=is_delivered)
+    assert [entry.position for entry in take_all(schedule, pending)] == [3, 4]
+
+
 def test_an_entry_that_is_out_is_withdrawn_when_new_names_put_another_before_it():
     schedule, pending = Schedule(lambda _: NO_RELATED_NAMES), {1: ("a",), 2: ("b",)}
     for position, (job,) in pending.items():
@@ -97,7 +173,7 @@ def test_an_entry_that_is_out_is_withdrawn_when_new_names_put_another_before_it(
     schedule.release(first)
     schedule.reset()
     for position, (job,) in pending.items():
-        add(schedule, position, job, Relations.of(job, (frozenset("t"), NO_NAMES, NO_NAMES)))
+        add(schedule, position, job, Relations.of(job, (NO_NAMES, written("t"), NO_NAMES)))
     assert second.withdrawn
     assert schedule.take() is None
     assert not schedule.finish(second)
@@ -125,7 +201,7 @@ def test_only_the_same_run_goes_on_before_an_outcome_is_written():
 def test_a_flood_of_a_hundred_thousand_distinct_paths_leaves_room_for_other_jobs():
     schedule = Schedule(lambda _: NO_RELATED_NAMES)
     for position in range(100_000):
-        paths = frozenset([f"in/{position}"]), frozenset([f"out/{position}"]), frozenset(["app"])
+        paths = read(f"in/{position}"), written(f"out/{position}"), read("app", says=MENTIONED)
         add(schedule, position, "flood", Relations.of("flood", paths))
     assert not schedule.is_full
 
@@ -133,7 +209,7 @@ def test_a_flood_of_a_hundred_thousand_distinct_paths_leaves_room_for_other_jobs
 def test_a_flood_of_runs_on_the_same_tables_leaves_room_for_other_jobs(monkeypatch):
     monkeypatch.setattr(module, "MOST_UNITS", 10_000)
     schedule = Schedule(lambda _: NO_RELATED_NAMES)
-    relations = Relations.of("stream", (frozenset(["in"]), frozenset(["out"]), NO_NAMES), (0, 1))
+    relations = Relations.of("stream", (read("in"), written("out"), NO_NAMES), (0, 1))
     for position in range(20_000):
         add(schedule, position, "stream", relations, run=f"batch {position // 2}")
         assert not schedule.is_full
@@ -155,9 +231,9 @@ def test_no_event_passes_one_that_is_related_by_what_its_run_carries(seed, monke
             run = f"{job} {position // 5 - chance.randrange(12)}"
             later = [[], [], [], [f"t{chance.randrange(8)}"]] if run in carried else []
             own = chance.choice([[usual[job]], *later])
-            carried[run] = carried.get(run, NO_NAMES).union(own)
+            carried[run] = carried.get(run, NO_NAMES) | written(*own)
             pending[position] = job, run, carried[run]
-            relations = Relations.of(job, (frozenset(own), NO_NAMES, NO_NAMES), (0,))
+            relations = Relations.of(job, (written(*own), NO_NAMES, NO_NAMES), (0,))
             add(schedule, position, job, relations, run)
         elif out:
             entry = out.pop(chance.randrange(len(out)))

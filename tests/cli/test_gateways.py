@@ -41,11 +41,12 @@ async def test_commands_cover_each_replica_and_say_which(cli, gateway, backend):
 
     await cli(two, "pause", "t")
     [status] = (await cli(None, "status", "--json", *both)).lines
-    assert (status["targets"]["t"]["state"], status["targets"]["t"]["dead_letters"]) == (
+    assert [each["targets"]["t"]["state"] for each in (status, *status["replicas"].values())] == [
+        "failing",
+        "failing",
         "paused",
-        3,
-    )
-    assert status["replicas"][one.admin_url]["targets"]["t"]["state"] == "ok"
+    ]
+    assert status["targets"]["t"]["dead_letters"] == 3
     shown = (await cli(None, "status", *both)).stdout
     assert shown.index(one.admin_url) < shown.index(two.admin_url) < shown.index("paused")
 

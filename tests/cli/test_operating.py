@@ -116,7 +116,7 @@ async def test_a_dead_letter_is_found_and_its_replay_rewinds_the_job(cli, gatewa
 
     target.fault = None
     replayed = await cli(running, "dead-letters", "replay", letter["id"], "--wait")
-    assert "1 dead letter and 1 later related event" in replayed.stdout
+    assert "1 dead letter and 1 other event" in replayed.stdout
     assert target.numbers() == {"press_pears": [0, 2, 1, 2], "bystander": [0]}
     assert "No dead letters" in (await cli(running, "dead-letters", "list")).stdout
 

@@ -64,6 +64,10 @@ def test_sections_that_contradict_each_other_are_refused(refused, text, expected
             f"targets: {{a: {{{MARQUEZ}, filter: {{include: {{key_names: [sprak]}}}}}}}}",
             "targets.a.filter: 'sprak' matches no key name; there are anonymous",
         ),
+        (
+            f"targets: {{a: {{{MARQUEZ}, retry: {{suspect_seconds: 600}}}}}}",
+            "targets.a.retry: suspect_seconds has no effect",
+        ),
         (POSTGRES + f"targets: {{a: {FILE}}}", "a.path is written by whichever replica delivers"),
         (
             "targets:\n  a:\n    type: file\n    path: a\n    facets: {drop: [x], keep: [x]}",

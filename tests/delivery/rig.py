@@ -5,7 +5,7 @@ from gateway.buffer.opening import open_buffer
 from gateway.config.root import Config
 from gateway.service.routing import Routing
 from gateway.workers import Worker
-from tests.buffer.support import backlog_becomes, record
+from tests.buffer.support import backlog_becomes, record, record_of
 
 
 class Rig:
@@ -27,10 +27,13 @@ class Rig:
         self.worker.close()
 
     async def send(self, jobs, numbers=(0,), table=None, **overrides):
-        """Each job reads a table of its own, unless one is given for them all."""
+        """Each job writes a table of its own, unless one is given for them all."""
         await self.buffer.append(
-            [record(job, n, **reading(table or job) | overrides) for n in numbers for job in jobs]
+            [record(job, n, **writing(table or job) | overrides) for n in numbers for job in jobs]
         )
+
+    async def accept(self, events):
+        await self.buffer.append([*map(record_of, events)])
 
     async def drained(self, target="a"):
         await backlog_becomes(self.buffer, target, pending=0)
@@ -47,8 +50,8 @@ class Rig:
         )
 
 
-def reading(table):
-    return {"inputs": [{"namespace": "postgres://db.example:5432", "name": table}], "outputs": []}
+def writing(table):
+    return {"inputs": [], "outputs": [{"namespace": "postgres://db.example:5432", "name": table}]}
 
 
 def jobs(count, prefix="job"):

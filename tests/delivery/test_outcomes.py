@@ -35,7 +35,7 @@ async def test_a_rejected_event_is_a_dead_letter_and_its_job_goes_on(rig, backen
 async def test_an_unwell_target_is_waited_for_without_limit(rig, backend, status):
     target = await backend()
     target.fault = lambda _: status
-    eager = {"poison_attempts": 1, "poison_seconds": 0, "suspect_seconds": 0.001}
+    eager = {"poison_attempts": 1, "poison_seconds": 0}
     delivery = await rig(a=target.target(retry={**eager, "initial_seconds": 0.001}))
     await delivery.send(jobs(2), range(3))
     await until(lambda: len(target.requests) > 7)

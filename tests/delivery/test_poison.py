@@ -1,15 +1,12 @@
 """Answers that may be the event's fault or the target's."""
 
 import asyncio
-import itertools
 import random
 import time
 from contextlib import asynccontextmanager
 
 import pytest
 
-from gateway.buffer.admin import DeadLetterQuery
-from gateway.delivery import loop
 from tests.delivery.rig import jobs
 from tests.support.events import number_of
 from tests.support.load import assert_in_order
@@ -82,11 +79,8 @@ async def test_good_events_do_not_wait_for_a_hundred_bad_jobs(rig, backend):
     assert await delivery.letters() == []
 
 
-@pytest.mark.parametrize(("status", "watched"), [(500, 512), (403, 10)])
-async def test_a_hundred_bad_jobs_become_dead_letters_and_go_on(
-    rig, backend, monkeypatch, status, watched
-):
-    monkeypatch.setattr(loop, "MOST_SUSPECTS", watched)
+@pytest.mark.parametrize("status", [500, 403])
+async def test_a_hundred_bad_jobs_become_dead_letters_and_go_on(rig, backend, status):
     target = await backend()
     target.fault = lambda event: status if is_bad(event) and number_of(event) == 0 else None
     delivery = await rig(a=target.target(retry=HASTY))
@@ -125,7 +119,7 @@ async def test_a_bad_event_is_found_out_even_on_a_flaky_target(rig, backend):
 async def test_an_event_that_hangs_the_target_becomes_a_dead_letter(rig, backend):
     target = await backend()
     target.fault = lambda event: asyncio.Event().wait() if is_bad(event) else None
-    delivery = await rig(a=target.target(retry=HASTY, timeout_seconds=0.3))
+    delivery = await rig(a=target.target(retry=HASTY, timeout_seconds=0.05))
     await delivery.send(["bad"])
     async with other_traffic(delivery):
         [letter] = await letters_reach(delivery, 1)
@@ -142,105 +136,91 @@ async def test_probes_are_spaced_out_while_nothing_succeeds(rig, backend):
     assert arrivals[40] - arrivals[0] > 0.6
 
 
-class TestOneJobOnly:
-    RETRY = {**HASTY, "suspect_seconds": 0.05}  # noqa: RUF012
+@pytest.mark.parametrize("trouble", ["500", "hang"])
+@pytest.mark.parametrize("has_worked", [True, False])
+async def test_an_event_that_nothing_tells_against_waits_until_it_is_skipped(
+    rig, backend, trouble, has_worked
+):
+    target, tried = await backend(), []
+    delivery = await rig(a=target.target(retry=HASTY, timeout_seconds=0.05))
+    earlier = ["first"] if has_worked else []
+    await delivery.send(earlier, table="t")
+    await delivery.drained()
+    fail = (lambda: 500) if trouble == "500" else asyncio.Event().wait
+    target.fault = lambda event: (
+        tried.append(event["job"]["name"]) or (fail() if is_bad(event) else None)
+    )
+    await delivery.send(["bad", *jobs(5)], table="t")
+    await until(lambda: len(tried) > (30 if trouble == "500" else 3))
+    assert (set(tried), await delivery.letters()) == ({"bad"}, [])
 
-    @pytest.mark.parametrize("bad", [{0}, {1, 2, 3}])
-    async def test_events_are_stepped_past_when_a_later_one_is_taken(self, rig, backend, bad):
-        target = await backend()
-        target.fault = lambda event: 500 if number_of(event) in bad else None
-        delivery = await rig(a=target.target(retry=self.RETRY))
-        await delivery.send(["job"], range(6))
-        await delivery.drained()
-        assert list(dict.fromkeys(target.numbers()["job"])) == sorted({*range(6)} - bad)
-        assert len(await delivery.letters()) == len(bad)
-
-        target.fault = None
-        target.events.clear()
-        await delivery.buffer.admin.replay_dead_letters(DeadLetterQuery(), False)
-        await delivery.drained()
-        assert target.numbers()["job"] == list(range(min(bad), 6))
-
-    async def test_an_event_goes_back_in_its_place_when_the_next_fails_too(self, rig, backend):
-        target, tried = await backend(), []
-
-        def outage(event):
-            # It ends only with an attempt at the first event, as is likeliest.
-            if number_of(event) == 0 and 2 in tried:
-                target.fault = None
-                return None
-            tried.append(number_of(event))
-            return 500
-
-        target.fault = outage
-        delivery = await rig(a=target.target(retry=self.RETRY))
-        await delivery.send(["job"], range(3))
-        await delivery.drained()
-        assert target.numbers() == {"job": [0, 1, 2]}
-        assert await delivery.letters() == []
-
-    async def test_a_target_that_recovers_during_a_hang_makes_no_dead_letter(self, rig, backend):
-        target, hanging = await backend(), True
-
-        def hang_until_the_step(event):
-            nonlocal hanging
-            hanging = hanging and number_of(event) == 0
-            return asyncio.Event().wait() if hanging else None
-
-        target.fault = hang_until_the_step
-        delivery = await rig(a=target.target(retry=self.RETRY, timeout_seconds=0.3))
-        await delivery.send(["job"], range(2))
-        await delivery.drained()
-        assert await delivery.letters() == []
-        assert [n for n, _ in itertools.groupby(target.numbers()["job"])] == [1, 0, 1]
-
-    @pytest.mark.parametrize("ends_at", [1, 3])
-    async def test_an_outage_that_ends_during_a_step_makes_no_dead_letter(
-        self, rig, backend, ends_at
-    ):
-        target = await backend()
-        target.fault = lambda event: None if target.events or number_of(event) == ends_at else 500
-        delivery = await rig(a=target.target(retry=self.RETRY))
-        await delivery.send(["job"], range(5))
-        await delivery.drained()
-        assert await delivery.letters() == []
-        assert target.numbers() == {"job": [ends_at, 0, 1, 2, 3, 4]}
+    loop = delivery.routing.loops["a"]
+    [failing] = loop.failing_events()
+    assert (failing.job, failing.events_behind, failing.jobs_behind) == ("bad", 5, 5)
+    await loop.skip(failing.id)
+    await delivery.drained()
+    [letter] = await delivery.letters()
+    assert (letter.summary.job, letter.reason) == ("bad", "skipped")
+    assert [event["job"]["name"] for event in target.events] == earlier + jobs(5)
+    assert not delivery.health().retrying
 
 
-class TestAllShareOneTable:
-    """No other event is sent of its own accord, so the evidence must be asked for."""
+async def test_a_skipped_failure_still_ends_its_run(rig, backend):
+    target = await backend()
+    target.fault = lambda event: 500 if number_of(event) == 0 else None
+    delivery = await rig(a=target.target(drop_after_terminal=True))
+    await delivery.send(["job"], [0], event_type="FAIL")
+    await delivery.send(["job"], [1], event_type="COMPLETE")
+    [failing] = await until(delivery.routing.loops["a"].failing_events)
+    await delivery.routing.loops["a"].skip(failing.id)
+    await delivery.drained()
+    assert [event["eventType"] for event in target.events] == ["FAIL"]
 
-    @pytest.mark.parametrize("before", ["delivered", "delivered before a restart", "nothing"])
-    @pytest.mark.parametrize("trouble", ["500", "hang"])
-    async def test_a_bad_event_holds_its_relatives_only_until_it_is_a_dead_letter(
-        self, rig, backend, before, trouble
-    ):
-        target = await backend()
-        fail = (lambda: 500) if trouble == "500" else asyncio.Event().wait
-        target.fault = lambda event: fail() if is_bad(event) else None
-        settings = target.target(retry=HASTY, timeout_seconds=0.3)
-        delivery = await rig(a=settings)
-        earlier = [] if before == "nothing" else ["first"]
-        await delivery.send(earlier, table="t")
-        await delivery.drained()
-        if "restart" in before:
-            delivery = await rig(a=settings)
-        await delivery.send(["bad-1", "bad-2", *jobs(5)], table="t")
-        await delivery.drained()
-        assert [letter.summary.job for letter in await delivery.letters()] == ["bad-2", "bad-1"]
-        arrived = [job for job, _ in itertools.groupby(e["job"]["name"] for e in target.events)]
-        assert arrived == [*earlier, *jobs(5)]
 
-    async def test_an_outage_sends_nothing_ahead_however_long_it_lasts(self, rig, backend):
-        target, tried = await backend(), []
-        delivery = await rig(a=target.target(retry={**HASTY, "suspect_seconds": 0.01}))
-        await delivery.send(["first"], table="t")
-        await delivery.drained()
-        target.fault = lambda event: tried.append(event["job"]["name"]) or 500
-        await delivery.send(jobs(5), table="t")
-        await until(lambda: len(tried) > 30)
-        target.fault = None
-        await delivery.drained()
-        assert set(tried) == {"first", "job-0"}
-        assert await delivery.letters() == []
-        assert list(target.numbers()) == ["first", *jobs(5)]
+async def test_a_request_that_timed_out_is_awaited_and_holds_only_its_relatives(rig, backend):
+    target, lands = await backend(), asyncio.Event()
+
+    async def stall(event):
+        if is_bad(event) and number_of(event) == 0:
+            await lands.wait()
+
+    target.fault = stall
+    delivery = await rig(a=target.target(concurrency=1, timeout_seconds=1))
+    await delivery.send(["bad"], range(2))
+    await until(lambda: delivery.health().retrying)
+    await delivery.send(["other"], range(3))
+    await until(lambda: len(target.events) == 3)
+    lands.set()
+    await delivery.drained()
+    assert target.numbers() == {"other": [0, 1, 2], "bad": [0, 1]}
+    assert len(target.requests) == 5
+    assert not delivery.health().retrying
+
+
+async def test_a_request_that_is_never_answered_is_made_again_after_ten_timeouts(rig, backend):
+    target, arrivals = await backend(), []
+
+    def hang_once(_):
+        arrivals.append(time.monotonic())
+        return None if arrivals[1:] else asyncio.Event().wait()
+
+    target.fault = hang_once
+    delivery = await rig(a=target.target(timeout_seconds=0.2))
+    await delivery.send(["job"])
+    await delivery.drained()
+    assert arrivals[1] - arrivals[0] > 1.5
+    assert "within 2 s" in delivery.health().last_error
+
+
+async def test_an_event_on_which_a_proxy_gives_up_late_does_not_pass_for_an_outage(rig, backend):
+    target = await backend()
+    delivery = await rig(a=target.target(timeout_seconds=0.5))
+
+    async def give_up_when_overdue(_):
+        await until(lambda: "may still land" in (delivery.health().last_error or ""))
+        return 504
+
+    target.fault = give_up_when_overdue
+    await delivery.send(["job"])
+    await until(lambda: delivery.metric("events_retried_total", reason="unclear"))
+    assert delivery.metric("events_retried_total", reason="unwell") == 0

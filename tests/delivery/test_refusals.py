@@ -1,9 +1,11 @@
 """Many refusals in a row, which may be the events' fault or a proxy's."""
 
+import itertools
+
 import pytest
 from aiohttp import web
 
-from gateway.delivery.rejections import MANY
+from gateway.delivery.blame import MANY_REFUSALS
 from tests.delivery.rig import jobs
 from tests.support.waiting import until
 
@@ -24,8 +26,7 @@ async def test_a_proxy_that_refuses_all_is_waited_out_and_nothing_stays_dead(
     await delivery.drained()
     target.fault = lambda _: web.Response(status=400, text="bad Host header")
     await delivery.send(jobs(50), table=table)
-    # Without an event that it took before, each pending one is tried once, after the first.
-    await until(lambda: len(target.requests) > (30 if has_worked else 125))
+    await until(lambda: len(target.requests) > 30)
     await until(lambda: delivery.health().retrying)
     assert "refuses every event" in delivery.health().last_error
     assert "bad Host header" in delivery.health().last_error
@@ -34,6 +35,7 @@ async def test_a_proxy_that_refuses_all_is_waited_out_and_nothing_stays_dead(
     target.fault = None
     await delivery.drained()
     assert await delivery.letters() == []
+    assert len(target.events) == len(earlier) + 50
     assert not delivery.health().retrying
     assert (names(target) if table else sorted(names(target))) == (
         earlier + jobs(50) if table else sorted(earlier + jobs(50))
@@ -61,19 +63,40 @@ async def test_many_events_that_really_are_bad_block_no_good_one(rig, backend, h
     await delivery.send(earlier, table=table)
     await delivery.drained()
     await delivery.send(jobs(100, "bad"), table=table)
-    await until(lambda: len(target.requests) > 100)
+    await until(lambda: delivery.health().retrying)
     await delivery.send(jobs(3, "good"), table=table)
+    others = itertools.count()
+
+    async def is_drained_with_other_traffic():
+        pending = (await delivery.buffer.admin.status()).targets["a"].pending
+        await delivery.send(["other"], [next(others)])
+        return not pending
+
+    await until(is_drained_with_other_traffic)
     await delivery.drained()
     assert {letter.summary.job for letter in await delivery.letters()} == set(jobs(100, "bad"))
-    assert (names(target) if table else sorted(names(target))) == earlier + jobs(3, "good")
+    taken = [name for name in names(target) if name != "other"]
+    assert (taken if table else sorted(taken)) == earlier + jobs(3, "good")
     assert not delivery.health().retrying
+
+
+async def test_a_skip_says_that_the_refused_events_are_bad(rig, backend):
+    target = await backend()
+    target.fault = lambda event: 400 if event["job"]["name"].startswith("bad") else None
+    delivery = await rig(a=target.target())
+    await delivery.send([*jobs(30, "bad"), "good"], table="shared")
+    [failing] = await until(delivery.routing.loops["a"].failing_events)
+    assert (failing.job, failing.events_behind) == ("bad-0", 30)
+    await delivery.routing.loops["a"].skip(failing.id)
+    await delivery.drained()
+    assert (names(target), len(await delivery.letters())) == (["good"], 30)
 
 
 async def test_one_broken_job_alone_is_no_reason_to_suspect_the_target(rig, backend):
     target = await backend()
     target.fault = lambda _: 400
     delivery = await rig(a=target.target())
-    await delivery.send(["broken"], range(2 * MANY))
+    await delivery.send(["broken"], range(2 * MANY_REFUSALS))
     await delivery.drained()
-    assert len(await delivery.letters()) == 2 * MANY
+    assert len(await delivery.letters()) == 2 * MANY_REFUSALS
     assert not delivery.health().retrying

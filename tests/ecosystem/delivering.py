@@ -8,7 +8,7 @@ from tests.support.events import SAMPLES, corpus, sample
 LAKE = {"metalake": "lake"}
 KEY = "key-of-the-press"
 AUTH = {"api_keys": [{"name": "press", "key": KEY}]}
-IMPATIENT = {"poison_attempts": 2, "poison_seconds": 0.1, "suspect_seconds": 2}
+IMPATIENT = {"poison_attempts": 2, "poison_seconds": 0.1}
 """Retry settings under which an event that a backend cannot take soon shows as a dead letter."""
 REFUSED = {"no-time", "time-is-a-date", "no-run-id"}
 """The awkward events that get a 400 from the gateway, since no repair can tell what was meant."""

@@ -13,7 +13,7 @@ import pytest
 from gateway.buffer.protocol import Receipt
 from gateway.config.root import Config
 from gateway.events.packing import unpack
-from gateway.events.relations import EventHead
+from gateway.events.relations import UNKNOWN, EventHead
 from gateway.ingest.records import IngestSettings, Principal, RecordMaker, RequestInfo
 from gateway.locations.file import NewerLearnedFile
 from gateway.locations.learner import Learner
@@ -205,9 +205,10 @@ async def test_a_bare_path_is_ordered_with_every_table_that_lay_there(rig):
         return order.relations(EventHead(0, "j", None, None, "key", None, record.footprint), "a")
 
     await rig.send(path("t/f"))
-    alone = relations(rig.stored[0][0]).parts[1]
+    alone = dict(relations(rig.stored[0][0]).parts[1])
     await rig.send(path("t", "db.a"), path("t", "db.b"))
-    assert relations(rig.stored[0][0]).parts[1] == alone | {f"lake {A}", f"lake {B}"}
+    names = [*alone, f"lake {A}", f"lake {B}"]
+    assert relations(rig.stored[0][0]).parts[1] == {(name, UNKNOWN) for name in names}
 
 
 async def test_nothing_is_learned_when_switched_off(tmp_path):

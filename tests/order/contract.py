@@ -17,13 +17,12 @@ from tests.order.random_pipelines import (
     derived,
     event,
     first_arrivals,
-    last_arrivals,
     out_of_order,
     path_of_table,
     random_events,
     table,
 )
-from tests.support.events import number_of
+from tests.support.events import facet, number_of
 from tests.support.waiting import until
 
 ONE_NAME = {"dataset_names": [{"pattern": r"hive\.sales\.old", "replacement": "hive.sales.new"}]}
@@ -31,7 +30,7 @@ ONE_NAME = {"dataset_names": [{"pattern": r"hive\.sales\.old", "replacement": "h
 # The first event, the second, and the target's settings under which they are related.
 RELATED = {
     "a table written and read": (event("a", 0, [], [table("t")]), event("b", 1, [table("t")]), {}),
-    "a table read twice": (event("a", 0, [table("t")]), event("b", 1, [table("t")]), {}),
+    "the first read of a table": (event("a", 0, [table("t")]), event("b", 1, [table("t")]), {}),
     "two spellings": (event("a", 0, [path_of_table("t")]), event("b", 1, [table("t")]), {}),
     "column lineage": (event("a", 0, [table("t")]), event("b", 1, [], [derived("u", "t")]), {}),
     "a parent first": (event("a", 0), event("b", 1, parent="a"), {}),
@@ -168,11 +167,85 @@ class OrderContract:
         await running.accept(event("a", 0, [table("t")]))
         await running.drained()
         go = hold(target, 1)
-        await running.accept(event("a", 1), event("b", 2, [table("t")]), event("unrelated", 3))
+        await running.accept(event("a", 1), event("b", 2, [], [table("t")]), event("unrelated", 3))
         await until(lambda: 3 in numbers(target))
         go.set()
         await running.drained()
         assert numbers(target) == [0, 3, 1, 2]
+
+    async def test_reads_that_say_the_same_wait_only_for_the_write_before_them(
+        self, start, backend
+    ):
+        target = await backend()
+        running = await start(t=target.target())
+        described = {**table("t"), "facets": {"documentation": facet(description="pears")}}
+        version = {**table("t"), "facets": {"version": facet(datasetVersion="7")}}
+        await running.accept(event("writer", 0, [], [table("t")]), event("first", 1, [table("t")]))
+        await running.drained()
+        go = hold(target, 2)
+        await running.accept(
+            event("slow", 2, [table("t")]),
+            event("same", 3, [version | {"inputFacets": {"inputStatistics": facet(rowCount=9)}}]),
+            event("columns", 4, [table("t")], [derived("u", "t")]),
+            event("news", 5, [described]),
+            event("writer", 6, [], [table("t")]),
+            event("unrelated", 7),
+        )
+        await until(lambda: {3, 4, 7} <= set(numbers(target)))
+        # A reload orders the backlog anew, and must not forget that the target knows the table.
+        running.write_config(**{**running.config, "targets": {"t": target.target(env="PROD")}})
+        running.process.send_signal(signal.SIGHUP)
+        await until(lambda: running.metric("config_reloads_total", result="ok"))
+        go.set()
+        await running.drained()
+        assert numbers(target)[5:] == [2, 5, 6]
+
+    async def test_after_a_first_read_that_is_a_dead_letter_the_next_is_the_first(
+        self, start, backend
+    ):
+        target = await backend()
+        running = await start(t=target.target())
+        go = hold(target, 1)
+        wait, target.fault = target.fault, lambda each: wait(each) if number_of(each) else 422
+        await ask(running, "targets/t/pause")
+        await running.accept(*(event(f"reader-{n}", n, [table("t")]) for n in range(4)))
+        await ask(running, "targets/t/resume")
+        await until(lambda: len(target.requests) == 2)
+        await running.accept(event("unrelated", 4))
+        await until(lambda: 4 in numbers(target))
+        go.set()
+        await running.drained()
+        assert numbers(target)[:2] == [4, 1]
+
+    async def test_a_failing_event_is_named_with_what_it_holds_up_and_can_be_skipped(
+        self, start, backend
+    ):
+        target = await backend()
+        target.fault = lambda each: None if number_of(each) else 500
+        running = await start(t=target.target())
+        await running.accept(
+            event("bad", 0, [], [table("t")]),
+            event("reader", 1, [table("t")], [table("u")]),
+            event("other-reader", 2, [table("t")]),
+            event("reader", 3),
+            event("further", 4, [table("u")]),
+            event("unrelated", 5),
+        )
+        await until(lambda: numbers(target) == [5] and len(target.requests) > 2)
+        [status] = await lines(running, "status")
+        [failing] = status["targets"]["t"]["failing_events"]
+        assert (failing["job"], failing["events_behind"], failing["jobs_behind"]) == ("bad", 4, 3)
+        shown = " ".join((await running.run("status")).stdout.split())
+        assert f"event {failing['id']} of job bad fails (HTTP 500); it holds up 4 events" in shown
+
+        [skipped] = await lines(running, "skip", failing["id"], "--target", "t")
+        await kill_and_start(running)
+        await running.drained()
+        [letter] = await lines(running, "dead-letters", "list")
+        assert (letter["id"], letter["reason"]) == (skipped["dead_letter"], "skipped")
+        assert (letter["status"], set(numbers(target))) == (500, {1, 2, 3, 4, 5})
+        again = await running.run("skip", failing["id"], "--target", "t")
+        assert (again.returncode, "is not pending at t" in again.stderr) == (1, True)
 
     async def test_a_reload_orders_the_backlog_by_the_new_names(self, start, backend):
         target = await backend()
@@ -189,6 +262,18 @@ class OrderContract:
         await running.drained()
         assert numbers(target) == [2, 0, 1]
 
+    async def test_a_request_to_an_old_url_is_not_awaited_past_its_timeout(self, start, backend):
+        old, new = await backend(), await backend()
+        hold(old, 0)
+        running = await start(t=old.target(timeout_seconds=3))
+        await running.accept(event("a", 0))
+        await until(lambda: old.requests)
+        running.write_config(**{**running.config, "targets": {"t": new.target()}})
+        running.process.send_signal(signal.SIGHUP)
+        await running.drained()
+        assert numbers(new) == [0]
+        assert await running.metric("events_retried_total") == 0
+
     async def test_an_unrelated_event_passes_a_flood_also_after_a_restart(self, start, backend):
         target = await backend()
         hold(target, 0)
@@ -203,30 +288,33 @@ class OrderContract:
         await until(lambda: 3002 in numbers(target))
         assert set(numbers(target)) == {3001, 3002}
 
-    async def test_a_replay_takes_along_what_depends_on_it_and_nothing_else(self, start, backend):
+    async def test_a_replay_sends_the_newest_of_what_it_sets_back_and_nothing_else(
+        self, start, backend
+    ):
         target = await backend()
         target.fault = lambda each: 422 if number_of(each) == 1 else None
         running = await start(t=target.target())
         await running.accept(
             event("earlier", 0, [], [table("t")]),
-            event("chosen", 1, [], [table("t")]),
-            event("too-early", 2, [table("u")]),
-            event("reader", 3, [table("t")], [table("u")]),
-            event("unrelated", 4, [table("v")]),
-            event("readers-reader", 5, [table("u")]),
-            event("child", 6, parent="readers-reader"),
+            event("chosen", 1, [table("dim")], [table("t")]),
+            event("reader", 2, [table("t")], [table("u")]),
+            event("overwritten", 3, [], [table("t")]),
+            event("newest", 4, [], [table("t"), table("v")]),
+            event("newest-of-v", 5, [], [table("v")]),
+            event("readers", 6, [table("t"), table("dim")]),
+            event("child", 7, parent="chosen"),
         )
         await until(lambda: running.metric("dead_letters"))
         await running.drained()
         target.fault = None
         for command in (["dead-letters", "replay"], ["replay", "--target", "t", "--job", "chosen"]):
             target.events.clear()
-            counts = {"chosen": 1, "queued": 4, "jobs": 4}
+            counts = {"chosen": 1, "queued": 3, "jobs": 3}
             assert await lines(running, *command, "--dry-run") == [{**counts, "dry_run": True}]
             assert await lines(running, *command) == [counts]
-            await until(lambda: 6 in numbers(target))
+            await until(lambda: 5 in numbers(target))
             await running.drained()
-            assert numbers(target) == [1, 3, 5, 6]
+            assert numbers(target) == [1, 4, 5]
 
     async def test_trace_and_status_say_what_an_event_waits_for(self, start, backend):
         running = await start(t=(await backend()).target())
@@ -279,7 +367,6 @@ class OrderContract:
         assert await running.metric("dead_letters") == 0
         assert trouble.overlaps == []
         assert trouble.most_at_once > 1
-        assert out_of_order(last_arrivals(target.events)) == []
         in_turn = [each for each in target.events if number_of(each) not in rejected]
         assert out_of_order(first_arrivals(in_turn)) == []
 

@@ -52,11 +52,16 @@ def random_events(chance, count):
 
 
 def are_related(one, other):
-    """Of two events as a target got them."""
+    """Of two events as a target got them. Only a write is related to every use of its table."""
     return bool(
         one["job"]["name"] in _job_and_parents(other)
         or other["job"]["name"] in _job_and_parents(one)
-        or _datasets(one) & _datasets(other)
+        or _datasets(one["outputs"]) & _all_named(other)
+        or _datasets(other["outputs"]) & _all_named(one)
+        or any(
+            a["facets"] != b["facets"] and _datasets([a]) & _datasets([b])
+            for a, b in itertools.product(*(_reads(each) for each in (one, other)))
+        )
     )
 
 
@@ -85,11 +90,18 @@ def _job_and_parents(event):
     return {each["job"]["name"] for each in (event, parent, parent.get("root")) if each}
 
 
-def _datasets(event):
-    named = [*event["inputs"], *event["outputs"]]
-    for dataset in list(named):
-        facets = dataset.get("facets", {})
-        named += facets.get("symlinks", {}).get("identifiers", [])
-        for column in facets.get("columnLineage", {}).get("fields", {}).values():
-            named += column["inputFields"]
-    return {(each["namespace"], each["name"]) for each in named}
+def _reads(event):
+    return [{"facets": None} | each for each in event["inputs"]]
+
+
+def _datasets(listed):
+    links = (each.get("facets") or {} for each in listed)
+    links = [link for each in links for link in each.get("symlinks", {}).get("identifiers", [])]
+    return {(each["namespace"], each["name"]) for each in (*listed, *links)}
+
+
+def _all_named(event):
+    lineages = (each.get("facets", {}).get("columnLineage", {}) for each in event["outputs"])
+    columns = (column for each in lineages for column in each.get("fields", {}).values())
+    sources = [source for column in columns for source in column["inputFields"]]
+    return _datasets([*event["inputs"], *event["outputs"], *sources])

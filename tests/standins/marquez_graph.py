@@ -48,6 +48,7 @@ class MarquezGraph:
         """The dataset that each name or symlink is bound to."""
         self._versions = {}
         self._current = {}
+        self._descriptions = {}
         self._job_versions = set()
         self._edges = {}
         """The datasets that it draws, by job and side."""
@@ -79,6 +80,10 @@ class MarquezGraph:
             for (job, side), drawn in self._edges.items()
             for dataset in drawn
         )
+
+    def descriptions(self):
+        """Every event that names a dataset sets its description, also to none."""
+        return {":".join(dataset): text for dataset, text in self._descriptions.items()}
 
     def _take(self, event):
         if "run" in event:
@@ -158,6 +163,7 @@ class MarquezGraph:
         for link in dig(dataset, "facets", "symlinks", "identifiers") or ():
             self._datasets.setdefault((link["namespace"], link["name"]), bound)
         self._current.setdefault(bound, None)
+        self._descriptions[bound] = dig(dataset, "facets", "documentation", "description")
         return bound
 
     def _read(self, dataset, run_id):

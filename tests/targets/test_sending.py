@@ -136,17 +136,15 @@ async def test_failing_before_the_event_leaves_is_the_targets_fault(send, backen
     answers.append(await send(server.target()))
     with never_connecting() as url:
         answers.append(await send({"url": url, "timeout_seconds": 0.2}))
-    assert {(each.verdict, each.status, each.timed_out) for each in answers} == {
-        (Verdict.UNAVAILABLE, None, False)
-    }
+    assert {(each.verdict, each.status) for each in answers} == {(Verdict.UNAVAILABLE, None)}
     assert len({each.detail for each in answers}) == 4
 
 
 @pytest.mark.parametrize("hangs", [False, True])
 async def test_no_answer_after_sending_is_unclear(send, hangs):
     async with answering(b"", then_hang=hangs) as url:
-        answer = await send({"url": url, "timeout_seconds": 1})
-    assert (answer.verdict, answer.timed_out) == (Verdict.UNCLEAR, hangs)
+        answer = await send({"url": url, "timeout_seconds": 0.2})
+    assert (answer.verdict, "within 2 s" in answer.detail) == (Verdict.UNCLEAR, hangs)
 
 
 async def test_cancellation_is_raised(send, backend):

@@ -8,22 +8,32 @@ import { once } from "./parts.js";
 import { change, state } from "./store.js";
 
 const TOAST_MS = 8000;
+const CHANGES_SHOWN = 5;
 let toastTimer;
 
 export function replayLetters(choice) {
   return working(async () => {
     const send = (options) => api.post(["dead-letters", "replay"], { ...choice, ...options });
-    if (!choice.ids) {
-      const planned = await send({ force: true, dry_run: true });
-      if (planned.chosen && !(await confirmReplayOfAll(choice.target, planned))) return null;
-    }
+    const planned = await send({ force: true, dry_run: true });
+    const mustAsk = planned.changes || (!choice.ids && planned.chosen);
+    if (mustAsk && !(await confirmReplay(choice, planned))) return null;
     const replayed = await send().catch(async (error) => {
       if (error.code !== "needs_force") throw error;
       return (await confirmForce(error.message)) ? send({ force: true }) : null;
     });
     if (!replayed) return null;
+    if (replayed.excluded && !replayed.chosen) return "The target's filter now excludes it all.";
     if (!replayed.chosen) return "There was nothing left to replay.";
     return `Queued ${plural(replayed.chosen, "dead letter")} again${followers(replayed)}.`;
+  });
+}
+
+export function skipEvent(target, id) {
+  return working(async () => {
+    const explanation = `It becomes a dead letter, and ${target} gets what waits behind it.`;
+    if (!(await ask(`Skip event ${id}?`, "Skip", h("p", explanation)))) return null;
+    const { dead_letter: letter } = await api.post(["targets", target, "events", id, "skip"]);
+    return `Skipped event ${id}. It is now dead letter ${letter}.`;
   });
 }
 
@@ -65,17 +75,27 @@ function working(work) {
 
 function followers({ chosen, queued, jobs }) {
   if (queued <= chosen) return "";
-  const later = plural(queued - chosen, "later related event");
-  return `, and ${later} to keep the order: ${plural(jobs, "job")} in all`;
+  const others = plural(queued - chosen, "other event");
+  return `, and ${others} to end on the newest state: ${plural(jobs, "job")} in all`;
 }
 
-function confirmReplayOfAll(target, planned) {
+function confirmReplay({ ids, target }, planned) {
+  const { changes = [], has_more_changes: hasMore } = planned;
+  const all = target ? `Replay every dead letter of ${target}?` : "Replay every dead letter?";
   return ask(
-    target ? `Replay every dead letter of ${target}?` : "Replay every dead letter?",
-    "Replay all",
+    ids ? "Replay, and change these runs?" : all,
+    ids ? "Replay" : "Replay all",
     h("p", `This queues ${plural(planned.chosen, "dead letter")}${followers(planned)}.`),
     h("p", "Each is sent with today's config."),
+    changes.slice(0, CHANGES_SHOWN).map((each) => h("p.said", describeChange(each))),
+    (hasMore || changes.length > CHANGES_SHOWN) && h("p", "More runs will change in the same way."),
   );
+}
+
+function describeChange({ target, job, run_id: run, tables, is_certain: isCertain }) {
+  const place = isCertain ? `In ${target}` : `If ${target} feeds a Marquez`;
+  const which = tables.join(", ") || "any table that it reads";
+  return `${place}, run ${run} of job ${job} will list as an input a version that it did not read, of ${which}.`;
 }
 
 function confirmForce(reason) {

@@ -1,6 +1,6 @@
 // What became of one event at each target, or what it waits for.
 
-import { replayLetters } from "./actions.js";
+import { replayLetters, skipEvent } from "./actions.js";
 import { h } from "./dom.js";
 import { duration, sentence, words } from "./format.js";
 import { action, badge, icon } from "./parts.js";
@@ -10,6 +10,7 @@ import { configuredTargets, state } from "./store.js";
 const CAUSES_OF_DEATH = {
   rejected: "The target rejected it",
   poison: "It kept failing while other events got through",
+  skipped: "An operator skipped it",
   unfit: "It cannot be put in a form that this target takes",
   no_edges: "The target made no edge of it; replay it once the tables exist there",
   transform_failed: "The gateway failed while preparing it",
@@ -30,6 +31,8 @@ export function deliveries({ event, failures }) {
       h("p", explain(name, delivery, event, failures[name]), said(delivery.detail)),
       delivery.state === "dead" &&
         replayButton(`resend-${name}`, delivery.dead_letter, name, `Replay to ${name}`),
+      state.status.targets[name]?.failing_events.some((each) => each.id === event.id) &&
+        skipButton(`skip-here-${name}`, name, event.id),
     );
   const late = configuredTargets().filter((name) => !Object.hasOwn(event.targets, name));
   const all = [
@@ -48,6 +51,11 @@ export function replayButton(id, letter, target, label) {
   }
   const props = { id, "aria-label": label, run: replayLetters({ ids: [letter] }) };
   return letter && action(props, icon("replay"), "Replay");
+}
+
+export function skipButton(id, target, eventId) {
+  const label = `Skip event ${eventId} at ${target}`;
+  return action({ id, "aria-label": label, run: skipEvent(target, eventId) }, "Skip");
 }
 
 function explain(name, delivery, event, failures) {

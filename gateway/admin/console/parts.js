@@ -35,6 +35,7 @@ const LOOKS = {
   pending: ["warn", "clock"],
   paused: ["info", "pause"],
   stopped: ["bad", "pause"],
+  failing: ["bad", "cross"],
   dead: ["bad", "cross"],
   dropped: ["bad", "dash"],
 };

@@ -6,7 +6,7 @@ import { ago, icon } from "./parts.js";
 import { showList } from "./place.js";
 import { deadLetterCount, state } from "./store.js";
 
-const NOT_OK = ["waiting", "retrying", "paused", "removed"];
+const NOT_OK = ["waiting", "retrying", "failing", "paused", "removed"];
 const BUFFER_WARNING = 0.7;
 const REFUSAL_BANNER_SECONDS = 15 * 60;
 // What went wrong in the night must still show on the morning after.

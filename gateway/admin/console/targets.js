@@ -1,10 +1,11 @@
 // One card per target.
 
 import { setPaused } from "./actions.js";
+import { skipButton } from "./deliveries.js";
 import { h } from "./dom.js";
 import { count, duration, plural, rate, sentence } from "./format.js";
 import { action, ago, badge, icon, tone } from "./parts.js";
-import { showList } from "./place.js";
+import { openEvent, showList } from "./place.js";
 import { state } from "./store.js";
 
 const WINDOW_SECONDS = 300;
@@ -35,7 +36,10 @@ function card(name, target) {
       figure("Rate", rate(rateNow), "events/s", sparkline(samples, "rate", "info")),
       figure("Backlog", count(target.pending), age, sparkline(samples, "pending", backlogTone)),
     ),
+    target.problem && remark("Dead letters", sentence(target.problem), "bad plain"),
     target.state !== "waiting" && condition(name, target),
+    target.retry_at && target.state !== "paused" && askedToWait(name, target.retry_at),
+    target.failing_events.length > 0 && failingEvents(name, target.failing_events),
     target.waiting && remark("Waiting", sentence(target.waiting)),
     h(
       "footer",
@@ -94,6 +98,37 @@ function condition(name, target) {
     h("b", "No errors"),
     last ? ["Last delivery ", ago(last)] : "No delivery since the gateway started",
   );
+}
+
+function askedToWait(name, until) {
+  const time = new Date(until * 1000).toLocaleTimeString();
+  const props = { id: `retry-${name}`, "aria-label": `Retry ${name} now` };
+  return h(
+    "p.condition.asked-to-wait",
+    h("span", `It has asked for no request until ${time} (Retry-After).`),
+    action({ ...props, run: setPaused(name, false) }, "Retry now"),
+  );
+}
+
+function failingEvents(name, events) {
+  const row = (event) =>
+    h(
+      "li",
+      { key: event.id, title: event.error },
+      h(
+        "span",
+        h("button.link", { onclick: () => openEvent(event.id) }, `Event ${event.id}`),
+        ` of ${event.job} fails. ${whatWaits(event)}`,
+      ),
+      skipButton(`skip-${name}-${event.id}`, name, event.id),
+    );
+  return h("ul.failing-events", events.map(row));
+}
+
+function whatWaits({ events_behind: events, jobs_behind: jobs, some_jobs_behind: named }) {
+  if (!events) return "Nothing waits behind it.";
+  const names = named.join(", ") + (jobs > named.length ? " and more" : "");
+  return `It holds up ${plural(events, "event")} of ${plural(jobs, "job")}: ${names}.`;
 }
 
 function remark(title, text, colour) {

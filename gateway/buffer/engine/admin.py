@@ -1,23 +1,33 @@
 """What operators can change in a running gateway's buffer."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
-from gateway.buffer.admin import BufferStatus, Conflict, DeadLetterQuery, EventQuery, Replayed
-from gateway.buffer.engine import outcomes, queries, replays, targets
+from gateway.buffer.admin import (
+    BufferStatus,
+    Conflict,
+    DeadLetterQuery,
+    EventQuery,
+    Replayed,
+    RunChange,
+)
+from gateway.buffer.engine import events, outcomes, queries, replays, targets
 from gateway.buffer.engine.database import Arguments, Database, DatabaseThread, Result
 from gateway.buffer.engine.inspector import EngineInspector
 from gateway.buffer.engine.open_buffer import OpenBuffer
-from gateway.buffer.engine.queue import TargetQueue, read_heads
+from gateway.buffer.engine.queue import TargetQueue
+from gateway.buffer.engine.replays import Chooser
 from gateway.buffer.order.replay_plan import ReplayPlan
 from gateway.buffer.protocol import Unavailable
 from gateway.config.sections.buffer import DatabaseSettings
+from gateway.events.relations import table_in_words
 
 _LETTERS_PER_STEP = 500
+_REQUEST_SECONDS = 5
 
 
 class EngineAdmin(EngineInspector):
@@ -44,19 +54,19 @@ class EngineAdmin(EngineInspector):
         self, target: str, query: EventQuery, force: bool, dry_run: bool = False
     ) -> Replayed:
         await self._queue(self._store, target)
-        matches = await self._ask(queries.first_matches, query)
-        return await self._rewind(
-            [(target, *match) for match in matches], force, dry_run, with_purged=True
-        )
+        await self._store.catch_up()
+        return await self._replay({target: partial(queries.matches_after, query)}, force, dry_run)
 
     async def replay_dead_letters(
         self, query: DeadLetterQuery, force: bool, dry_run: bool = False
     ) -> Replayed:
         await self._ask(queries.require_letters, query.ids)
-        matches = await self._ask(queries.first_letters, query)
-        if not query.ids and not query.target:
-            matches = [match for match in matches if match[0] in self._store.queues]
-        return await self._rewind(matches, force, dry_run, with_purged=False)
+        chosen: dict[str, Chooser] = {
+            target: partial(queries.letters_after, replace(query, target=target))
+            for target in await self._ask(queries.targets_with_letters, query)
+            if query.ids or query.target or target in self._store.queues
+        }
+        return await self._replay(chosen, force, dry_run)
 
     async def purge_dead_letters(self, query: DeadLetterQuery) -> int:
         await self._ask(queries.require_letters, query.ids)
@@ -92,65 +102,51 @@ class EngineAdmin(EngineInspector):
             raise Conflict(f"target {target!r} is no longer in the config; put it back first")
         return store.queues[target]
 
-    async def _rewind(
-        self,
-        matches: list[tuple[str, str, int, int]],
-        force: bool,
-        dry_run: bool,
-        *,
-        with_purged: bool,
-    ) -> Replayed:
-        """`matches` holds the target, job, first event and count of each group of chosen events."""
-        chosen: dict[str, dict[str, int]] = defaultdict(dict)
-        for target, job, first, _ in matches:
-            chosen[target][job] = first
-        queued, jobs = 0, set[str]()
+    async def _replay(self, chosen: dict[str, Chooser], force: bool, dry_run: bool) -> Replayed:
+        """`chosen` is by target."""
+        plans = {}
         # With several targets it is tried first, so that a refusal rarely comes halfway.
         if dry_run or len(chosen) > 1:
-            for target, firsts in chosen.items():
+            for target, choose in chosen.items():
                 queue = await self._queue(self._store, target)
-                jobs.update(plan := await self._plan(queue, firsts, force))
-                queued += await self._ask(replays.count, queue.target, plan, with_purged)
+                plans[target] = await replays.make_plan(self, queue, choose, force)
         if not dry_run:
             # An operator who hangs up must not leave a queue halted or a stored plan unattended.
-            queued, jobs = await asyncio.shield(self._carry_out(chosen, with_purged, force))
-        count = sum(count for *_, count in matches)
-        return Replayed(chosen=count, queued=queued, jobs=len(jobs), dry_run=dry_run)
+            plans = await asyncio.shield(self._carry_out(chosen, force))
+        return _summary(plans, dry_run)
 
-    async def _plan(
-        self, queue: TargetQueue, chosen: dict[str, int], force: bool
-    ) -> dict[str, int]:
-        plan = ReplayPlan(chosen, queue.name, queue.ordering, queue.remembered)
-        heads = read_heads(self, plan.start - 1, states=queue.states_to_order_by)
-        async with aclosing(heads):
-            async for head in heads:
-                plan.add(head)
-        if not force:
-            await self._ask(replays.refuse_gaps, plan.firsts)
-            deleted = await self._ask(replays.deleted_heads)
-            if jobs := sorted({head.job for head in deleted if plan.would_take(head)}):
-                raise replays.needs_force(jobs)
-        return plan.firsts
-
-    async def _carry_out(
-        self, chosen: dict[str, dict[str, int]], with_purged: bool, force: bool
-    ) -> tuple[int, set[str]]:
-        store, queued, jobs = self._store, 0, set[str]()
+    async def _carry_out(self, chosen: dict[str, Chooser], force: bool) -> dict[str, ReplayPlan]:
+        store, plans = self._store, {}
         async with self._replaying:
-            for target, firsts in chosen.items():
+            for target, choose in chosen.items():
                 # Halted first: an event delivered after the plan is made would be missing from it.
                 queue = await self._halt(store, target)
                 try:
-                    jobs.update(plan := await self._plan(queue, firsts, force))
-                    queue.withdraw_jobs(plan)
-                    await store.flush()
-                    await store.writer.call(
-                        replays.store_plan, queue.target, plan, with_purged, force
-                    )
+                    plans[target] = plan = await self._final_plan(store, queue, choose, force)
+                    await store.writer.call(replays.store_plan, queue.target, plan, force)
                 finally:
                     rewind = store.finish_rewind(queue)
-                queued += await rewind
-        return queued, jobs
+                await rewind
+        return plans
+
+    async def _final_plan(
+        self, store: OpenBuffer, queue: TargetQueue, choose: Chooser, force: bool
+    ) -> ReplayPlan:
+        """Requests get time to end, since one that the plan overtakes must be made again."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                while any(entry.is_under_way for entry in queue.out):  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+        while True:
+            out, finished = queue.out, queue.finished_ever
+            await store.flush()
+            plan = await replays.make_plan(self, queue, choose, force)
+            heads = [await self.call(events.head_at, entry.position) for entry in out]
+            if queue.finished_ever == finished:
+                queue.withdraw(
+                    {each.position for each in heads if each and plan.would_overtake(each)}
+                )
+                return plan
 
     async def _halt(self, store: OpenBuffer, target: str) -> TargetQueue:
         while True:
@@ -160,3 +156,26 @@ class EngineAdmin(EngineInspector):
                     queue.begin_rewind()
                     return queue
             await earlier
+
+
+def _summary(plans: dict[str, ReplayPlan], dry_run: bool) -> Replayed:
+    changes = [
+        RunChange(
+            target=target,
+            job=job,
+            run_id=run.partition(" ")[0],
+            tables=sorted(map(table_in_words, tables)),
+            is_certain=plan.is_for_marquez,
+        )
+        for target, plan in plans.items()
+        for (job, run), tables in sorted(plan.changes.items())
+    ]
+    return Replayed(
+        chosen=sum(plan.chosen for plan in plans.values()),
+        queued=sum(plan.queued for plan in plans.values()),
+        jobs=len({job for plan in plans.values() for job in plan.jobs}),
+        excluded=sum(plan.excluded for plan in plans.values()),
+        changes=changes,
+        has_more_changes=any(plan.has_more_changes for plan in plans.values()),
+        dry_run=dry_run,
+    )

@@ -10,7 +10,6 @@ from gateway.buffer.order.schedule import MOST_BYTES
 from gateway.buffer.protocol import Corrupt, Entry, Record, RetainedEvent
 from gateway.events.footprint import footprint_in
 from gateway.events.model import Summary
-from gateway.events.packing import unpack_or_empty
 from gateway.events.relations import LARGEST_FOOTPRINT, EventHead, run_key
 
 LARGEST_HELD_BYTES = 64 * 1024
@@ -87,14 +86,21 @@ def entry_of(head: EventHead, record: Record, at: float) -> Entry:
     )
 
 
-def heads_after(db: Database, after: int, pending_at: int | None) -> list[EventHead]:
+def head_at(db: Database, position: int) -> EventHead | None:
+    found = heads_after(db, position - 1, None, 1)
+    return found[0] if found and found[0].position == position else None
+
+
+def heads_after(
+    db: Database, after: int, pending_at: int | None, limit: int | None = None
+) -> list[EventHead]:
     """Return the next page of the events that are pending at a target, or else of all."""
     source, values = "heads WHERE", [after]
     if pending_at is not None:
         source = "pending LEFT JOIN heads USING (event) WHERE target = ? AND"
         values.insert(0, pending_at)
     query = f"""SELECT event, footprint, {_HEAD} FROM {source} event > ?
-        ORDER BY event LIMIT {_HEADS_PER_PAGE}"""
+        ORDER BY event LIMIT {limit or _HEADS_PER_PAGE}"""
     rows = sorted(db.rows_at_once(f"event, footprint, {_HEAD_NAMES}", query, *values))
     footprints = _footprints(db, [row[1] for row in rows])
     page, room = [], _FOOTPRINT_BYTES_PER_PAGE
@@ -128,15 +134,6 @@ def pending_entries(db: Database, target: int, positions: list[int]) -> list[Ent
     small = ((row[0], row[4] or 0) for row in rows if (row[4] or 0) <= LARGEST_HELD_BYTES)
     bodies = _bodies(db, first_that_fit(small, MOST_BYTES))
     return [_entry(db, row, bodies.get(row[0])) for row in rows]
-
-
-def last_delivered(db: Database, target: int, position: int | None) -> Entry | None:
-    """`position` is known where the target has taken an event since the gateway started."""
-    position = position or db.value("SELECT last_delivered FROM targets WHERE id = ?", target)
-    query = f"""SELECT id, events.accepted_at, size, replay, CAST(packed AS BLOB), {_HEAD}
-        FROM events LEFT JOIN heads ON event = id WHERE id = ?"""
-    rows = db.rows(query, position or 0)
-    return next((_entry(db, row, row[4]) for row in rows if unpack_or_empty(row[4] or b"")), None)
 
 
 def packed_body(db: Database, event: int) -> bytes | None:

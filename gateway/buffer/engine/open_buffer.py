@@ -36,7 +36,7 @@ class OpenBuffer:
         self.changed = asyncio.Event()
         """Set when there is something for upkeep to write or to trim."""
         self.problem: str | None = None
-        self.rewinds: dict[int, asyncio.Task[int]] = {}
+        self.rewinds: dict[int, asyncio.Task[None]] = {}
         """The replays being queued, by target id."""
         self.backlog_lock = asyncio.Lock()
         """A trim drops pending events and a rewind adds them: they must not cross."""
@@ -141,14 +141,13 @@ class OpenBuffer:
                 queue.dropped(through)
             return through is not None
 
-    def finish_rewind(self, queue: TargetQueue) -> asyncio.Task[int]:
-        """Queue the stored plan's events, whoever waits for it; the result is their number."""
+    def finish_rewind(self, queue: TargetQueue) -> asyncio.Task[None]:
+        """Queue the stored plan's events, whoever waits for it."""
         self.rewinds[queue.target] = task = asyncio.create_task(self._rewind(queue))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return task
 
-    async def _rewind(self, queue: TargetQueue) -> int:
-        queued = 0
+    async def _rewind(self, queue: TargetQueue) -> None:
         while True:
             if self._is_stopped:
                 raise Unavailable("delivery has stopped here; look whether the replay was queued")
@@ -156,19 +155,15 @@ class OpenBuffer:
                 # A rewound job's unwritten outcome would later strike its event off the queue.
                 if queue.finished:
                     await self.flush()
-                step = await self.writer.call(replays.advance, queue.target)
+                if not await self.writer.call(replays.advance, queue.target):
+                    break
             except Exception as error:
                 self.note_problem(error)
                 await asyncio.sleep(1)
-                continue
-            if step is None:
-                break
-            queued += step
         if self.rewinds.get(queue.target) is asyncio.current_task():
             del self.rewinds[queue.target]
         queue.end_rewind()
         self.changed.set()
-        return queued
 
     def note_problem(self, error: Exception) -> None:
         if self.problem is None:

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 
 from gateway.buffer.engine.database import Database
 from gateway.buffer.engine.run_states import write_states
@@ -31,6 +32,7 @@ def record(db: Database, finished: Mapping[int, list[Finished]]) -> None:
                     states[target][other] = state
             for (how, reason, detail, status), events in alike.items():
                 _end_pending(db, target, events, (how, now, reason, detail, status))
+            _count_latest_dead(db, target, outcomes)
         write_states(db, states, now)
         _settle(db, {position for each in finished.values() for position, *_ in each})
 
@@ -90,7 +92,7 @@ def forget_some(db: Database, target: int) -> int:
         return 0  # a reload has brought it back
     some = f"WHERE target = ? LIMIT {_EVENTS_PER_STEP}"
     with db.transaction():
-        db.run("DELETE FROM rewinds WHERE target = ?", target)
+        db.run("DELETE FROM replay_steps WHERE target = ?", target)
         pending = db.column(f"SELECT event FROM pending {some}", target)
         dead = db.column(f"SELECT event FROM dead_letters {some}", target)
         _end_pending(db, target, pending, ("purged", time.time(), "forget_target", "", None))
@@ -102,11 +104,17 @@ def forget_some(db: Database, target: int) -> int:
 def _end_pending(
     db: Database, target: int, events: list[int], outcome: tuple[str, float, str, str, int | None]
 ) -> None:
-    """Events that are no longer pending, having been dropped in the meantime, are left alone."""
+    """Events that are no longer pending, having been dropped in the meantime, are left alone.
+
+    One that is delivered after it was given up keeps the reason `late`, which replays go by.
+    """
     db.run(
         f"""INSERT INTO outcomes SELECT event, target, ?, ?, ?, ?, ? FROM pending {_CHOSEN}
             ON CONFLICT (event, target) DO UPDATE SET state = excluded.state, at = excluded.at,
-                reason = excluded.reason, detail = excluded.detail, status = excluded.status""",
+                detail = excluded.detail, status = excluded.status, reason = CASE
+                    WHEN excluded.state = 'delivered' AND (outcomes.reason = 'late'
+                        OR outcomes.state IN ('dead', 'purged', 'dropped')) THEN 'late'
+                    ELSE excluded.reason END""",
         *outcome,
         target,
         events,
@@ -121,8 +129,8 @@ def _end_pending(
         )
     ended = db.run(f"DELETE FROM pending {_CHOSEN}", target, events)
     if state == "delivered":
-        count = "UPDATE targets SET delivered = delivered + ?, last_delivered = ? WHERE id = ?"
-        db.run(count, ended, events[-1], target)
+        count = "UPDATE targets SET delivered = delivered + ?, dead_in_a_row = 0 WHERE id = ?"
+        db.run(count, ended, target)
     elif state == "dropped":
         _count_dropped(db, target, ended)
 
@@ -133,6 +141,13 @@ def _end_dead_letters(db: Database, target: int, events: list[int], state: str) 
     ended = db.run(f"DELETE FROM dead_letters {chosen}", target, events)
     if state == "dropped":
         _count_dropped(db, target, ended)
+
+
+def _count_latest_dead(db: Database, target: int, finished: list[Finished]) -> None:
+    states = (outcome.state for *_, outcome in reversed(finished))
+    if dead := list(takewhile(lambda state: state != "delivered", states)).count("dead"):
+        count = "UPDATE targets SET dead_in_a_row = coalesce(dead_in_a_row, 0) + ? WHERE id = ?"
+        db.run(count, dead, target)
 
 
 def _count_dropped(db: Database, target: int, events: int) -> None:

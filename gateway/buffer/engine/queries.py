@@ -22,6 +22,7 @@ from gateway.buffer.engine.events import packed_body
 from gateway.buffer.engine.targets import target_row
 from gateway.events.model import Summary, ordering_key
 
+_IDS_PER_PAGE = 200_000
 _SUMMARY = "kind, events.job, namespace, run_id, event_type, event_time"
 _LETTERS = """dead_letters AS letters
     CROSS JOIN outcomes ON outcomes.event = letters.event AND outcomes.target = letters.target
@@ -39,11 +40,13 @@ def number(text: str) -> int:
 def status(db: Database) -> BufferStatus:
     rows = db.rows("""
         SELECT name, pending, pending_bytes, delivered, dead, dead_bytes, dropped, paused, removed,
+            dead_in_a_row,
             (SELECT accepted_at FROM events
              WHERE id = (SELECT min(event) FROM pending WHERE target = targets.id))
         FROM targets WHERE removed = 0 OR pending > 0 OR dead > 0 ORDER BY name""")
     now, targets = time.time(), {}
-    for name, pending, size, delivered, dead, dead_size, dropped, paused, removed, oldest in rows:
+    for name, pending, size, delivered, dead, dead_size, dropped, *rest in rows:
+        paused, removed, dead_in_a_row, oldest = rest
         targets[name] = Backlog(
             pending=pending,
             pending_bytes=size,
@@ -51,6 +54,7 @@ def status(db: Database) -> BufferStatus:
             delivered=delivered,
             dead_letters=dead,
             dead_letter_bytes=dead_size,
+            dead_in_a_row=dead_in_a_row or 0,
             dropped=dropped,
             paused=bool(paused),
             removed=bool(removed),
@@ -110,11 +114,11 @@ def event(db: Database, event_id: str) -> tuple[StoredEvent, bytes]:
     return found[0], packed
 
 
-def first_matches(db: Database, query: EventQuery) -> list[tuple[str, int, int]]:
-    """For each job with matching events: its name, the first match and how many match."""
+def matches_after(query: EventQuery, db: Database, after: int) -> list[int]:
+    """Return a page of the matching events' ids, in order."""
     matches, values = _matching_events(db, query, by_job=True)
-    grouped = f"SELECT job, min(id), count(*) FROM {matches} GROUP BY job"
-    return db.rows(grouped, *values)
+    page = f"SELECT id FROM {matches} WHERE id > ? ORDER BY +id LIMIT {_IDS_PER_PAGE}"
+    return db.column(page, *values, after)
 
 
 def dead_letters(
@@ -144,15 +148,18 @@ def dead_letters(
     ]
 
 
-def first_letters(db: Database, query: DeadLetterQuery) -> list[tuple[str, str, int, int]]:
-    """For each target and job with matching letters: both names, the first event and the count."""
+def letters_after(query: DeadLetterQuery, db: Database, after: int) -> list[int]:
+    """Return a page of the ids of the matching letters' events, in order."""
     where, values = _matching_letters(db, query)
-    return db.rows(
-        f"""SELECT (SELECT name FROM targets WHERE id = letters.target), events.job,
-                min(events.id), count(*)
-            FROM {_LETTERS} WHERE {where} GROUP BY letters.target, events.job""",
-        *values,
-    )
+    page = f"""SELECT letters.event FROM {_LETTERS} WHERE {where} AND letters.event > ?
+        ORDER BY letters.event LIMIT {_IDS_PER_PAGE}"""
+    return db.column(page, *values, after)
+
+
+def targets_with_letters(db: Database, query: DeadLetterQuery) -> list[str]:
+    where, values = _matching_letters(db, query)
+    some = f"SELECT letters.target FROM {_LETTERS} WHERE {where}"
+    return db.column(f"SELECT name FROM targets WHERE id IN ({some}) ORDER BY id", *values)
 
 
 def require_letters(db: Database, ids: tuple[str, ...]) -> None:

@@ -9,14 +9,17 @@ Invariants:
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 
 import structlog
 
+from gateway.buffer.admin import Conflict
 from gateway.buffer.engine import events
 from gateway.buffer.engine.database import Caller
 from gateway.buffer.engine.outcomes import Finished
+from gateway.buffer.engine.queries import number
 from gateway.buffer.engine.run_states import RunStates
 from gateway.buffer.order.schedule import Schedule
 from gateway.buffer.protocol import Entry, Outcome, Record, Unavailable
@@ -71,6 +74,7 @@ class TargetQueue:
         self.ordering: Ordering = JobOrder()
         self.finished: list[Finished] = []
         """Outcomes that the buffer has yet to write."""
+        self.finished_ever = 0
         self.rewinding = False
         self.states = RunStates(reader, target)
         self._reader = reader
@@ -87,7 +91,6 @@ class TargetQueue:
         self._finished_unseen: set[int] = set()
         self._scanning: asyncio.Task[None] | None = None
         self._loading: asyncio.Task[None] | None = None
-        self._last_delivered: Entry | None = None
 
     # Delivery's side: see the Queue protocol.
 
@@ -95,11 +98,13 @@ class TargetQueue:
         self._wake = wake
 
     def order_by(self, ordering: Ordering, on_skip: Callable[[str], None]) -> None:
+        if ordering.destination != self.ordering.destination:
+            self._schedule.told.clear()
         self.ordering, self._on_skip = ordering, on_skip
         self._start_over()
 
     def take(self) -> Entry | None:
-        if self._paused or self.rewinding or len(self.finished) >= _MOST_UNWRITTEN:
+        if self.halted or len(self.finished) >= _MOST_UNWRITTEN:
             return None
         entry = self._schedule.take()
         if entry is None and self._schedule.wants_write:
@@ -109,13 +114,13 @@ class TargetQueue:
         return entry
 
     def finish(self, entry: Entry, outcome: Outcome) -> None:
-        if not self._schedule.finish(entry):
-            return
-        if outcome.state == "delivered":
-            self._last_delivered = entry
-        if entry.run:
-            outcome = self.states.finished(entry.run, outcome)
-        self._record(entry.position, entry.run, outcome)
+        if self._schedule.finish(entry):
+            self._end(entry, outcome)
+
+    def give_up(self, entry: Entry, outcome: Outcome) -> None:
+        self._schedule.give_up(entry.position)
+        self._end(entry, outcome)
+        self._start_over()
 
     def release(self, entry: Entry) -> None:
         self._schedule.release(entry)
@@ -126,31 +131,37 @@ class TargetQueue:
             raise Unavailable(f"event {entry.position} is no longer in the buffer")
         return packed
 
-    async def last_delivered(self) -> Entry | None:
-        if (entry := self._last_delivered) and entry.packed:
-            return entry
-        return await self._reader.call(
-            events.last_delivered, self.target, entry.position if entry else None
-        )
+    async def pending(self, event_id: str) -> Entry:
+        wanted, unwritten = number(event_id), self.finished.copy()
+        entries = await self._reader.call(events.pending_entries, self.target, [wanted])
+        if not entries or any(position == wanted for position, *_ in unwritten + self.finished):
+            raise Conflict(f"event {event_id!r} is not pending at {self.name}; `trace` says why")
+        return entries[0]
 
-    async def pending_after(self, entry: Entry | None) -> Entry | None:
-        position = self._schedule.position_after(entry.position if entry else 0)
-        entries = await self._reader.call(events.pending_entries, self.target, [position or 0])
-        return entries[0] if entries else None
+    def behind(self, entries: Iterable[Entry]) -> list[Counter[str]]:
+        return self._schedule.behind(entries)
 
     async def run_state(self, run: str) -> bytes | None:
         self._is_asked_for_states = True
         return await self.states.get(run)
 
     @property
-    def paused(self) -> bool:
-        return self._paused
+    def halted(self) -> bool:
+        return self._paused or self.rewinding
+
+    @property
+    def withdrawn(self) -> list[Entry]:
+        return list(self._schedule.withdrawn)
 
     @property
     def drained(self) -> bool:
         return self._paused or (self._has_seen_all and not self._schedule.pending)
 
     # The buffer's side.
+
+    @property
+    def out(self) -> list[Entry]:
+        return list(self._schedule.out.values())
 
     @property
     def states_to_order_by(self) -> RunStates | None:
@@ -187,7 +198,7 @@ class TargetQueue:
     def written(self, count: int) -> None:
         """The first `count` of `finished` are now in the database."""
         for position, run, outcome in self.finished[:count]:
-            self._schedule.written(position)
+            self._schedule.written(position, was_delivered=outcome.state == "delivered")
             if run:
                 self.states.written(run, outcome)
             if self._scanning is None:  # a read under way may still return it
@@ -219,11 +230,13 @@ class TargetQueue:
         self.rewinding = True
         self._start_over()
 
-    def withdraw_jobs(self, jobs: Collection[str]) -> None:
-        self._schedule.withdraw(lambda entry: entry.job in jobs)
+    def withdraw(self, positions: Collection[int]) -> None:
+        self._schedule.withdraw(lambda entry: entry.position in positions)
         self._wake()
 
     def end_rewind(self) -> None:
+        if not any(entry.is_under_way for entry in self.out):
+            self._schedule.told.clear()  # a replay may be meant for a backend that was emptied
         self.rewinding = False
         self._start_over()
 
@@ -295,6 +308,12 @@ class TargetQueue:
         self._schedule.withdraw(lambda entry: entry.position == head.position)
         self._record(head.position, None, Outcome("skipped", skip.reason, skip.detail))
         self._on_skip(skip.reason)
+
+    def _end(self, entry: Entry, outcome: Outcome) -> None:
+        self.finished_ever += 1
+        if entry.run:
+            outcome = self.states.finished(entry.run, outcome)
+        self._record(entry.position, entry.run, outcome)
 
     def _record(self, position: int, run: str | None, outcome: Outcome) -> None:
         self.finished.append((position, run, outcome))

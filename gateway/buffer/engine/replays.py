@@ -1,4 +1,4 @@
-"""Replays, and the gaps in history that stand in their way.
+"""Replays: planning one, queueing it, and the gaps in history that stand in its way.
 
 A replay's plan is stored first and carried out in steps, so it survives a restart.
 
@@ -7,69 +7,142 @@ replay of the older one could not be followed by the deleted one, and so needs `
 """
 
 import secrets
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import aclosing
+from functools import partial
 
 from gateway.buffer.admin import NeedsForce
-from gateway.buffer.engine.database import Database
+from gateway.buffer.engine.database import Caller, Database
+from gateway.buffer.engine.events import head_at
+from gateway.buffer.engine.queue import TargetQueue, read_heads
+from gateway.buffer.order.lane import END
+from gateway.buffer.order.replay_plan import ReplayPlan, SentEvent, Standing
 from gateway.events.relations import EventHead
+from gateway.events.replay_tokens import with_only_inputs
 
-FirstByJob = Mapping[str, int]
-"""A plan: for each job, the event to rewind to."""
+Chooser = Callable[[Database, int], list[int]]
+"""Returns a page of the chosen events after a position, in order."""
 
 _EVENTS_PER_STEP = 500
+_STANDINGS_PER_PAGE = 2000
 _MOST_FOOTPRINT_GAPS = 2000
 _LARGEST_GAP_FOOTPRINT = 8192
-_UNLESS_PURGED = """(? = 1 OR NOT EXISTS (
-    SELECT 1 FROM outcomes WHERE event = id AND target = ? AND state = 'purged'))"""
 
 
-def count(db: Database, target: int, plan: FirstByJob, with_purged: bool) -> int:
-    """Return how many events the plan would queue."""
-    query = f"SELECT count(*) FROM events WHERE job = ? AND id >= ? AND {_UNLESS_PURGED}"
-    return sum(db.value(query, *first, int(with_purged), target) for first in plan.items())
+async def make_plan(reader: Caller, queue: TargetQueue, choose: Chooser, force: bool) -> ReplayPlan:
+    """Raises `NeedsForce`."""
+    ordering = queue.ordering
+    plan = ReplayPlan(queue.name, ordering, queue.remembered)
+    if not (chosen := deque(await reader.call(choose, 0))):
+        return plan
+    # What chosen events carry, the writes that they read and an earlier replay all lie before them.
+    first_pending = await reader.call(_first_pending, queue.target)
+    start = 0 if ordering.carries or ordering.ties_reads == "yes" else min(chosen[0], first_pending)
+    deleted = deque(await reader.call(_deleted_heads))
+    standings: dict[int, Standing] = {}
+    async with aclosing(read_heads(reader, start - 1, states=queue.states_to_order_by)) as heads:
+        async for head in heads:
+            while deleted and deleted[0].position < head.position:
+                plan.add_deleted(deleted.popleft())
+            if head.position not in standings:
+                standings = await reader.call(_standings, queue.target, head.position)
+            standing = standings.get(head.position) or Standing()
+            while chosen and chosen[0] <= head.position:
+                standing.is_chosen = (position := chosen.popleft()) == head.position
+                chosen = chosen or deque(await reader.call(choose, position))
+            plan.add(head, standing)
+    for head in deleted:
+        plan.add_deleted(head)
+    await plan.complete(partial(_load_sent, reader, queue))
+    if not force:
+        await reader.call(_refuse_gaps, plan)
+    return plan
 
 
-def store_plan(db: Database, target: int, plan: FirstByJob, with_purged: bool, force: bool) -> None:
+async def _load_sent(reader: Caller, queue: TargetQueue, position: int) -> SentEvent | None:
+    event = await reader.call(_sent_event, queue.target, position)
+    if event and event.head.run and queue.ordering.carries:
+        async with queue.states.loaded([event.head.run], cache=False):
+            event.remembered = queue.remembered(event.head)
+    return event
+
+
+def _first_pending(db: Database, target: int) -> int:
+    return db.value("SELECT min(event) FROM pending WHERE target = ?", target) or END
+
+
+def _standings(db: Database, target: int, first: int) -> dict[int, Standing]:
+    query = f"""SELECT page.event, state, CASE WHEN reason = 'late' THEN at END AS at,
+            pending.target, replay
+        FROM (SELECT event FROM heads WHERE event >= ? ORDER BY event LIMIT {_STANDINGS_PER_PAGE})
+            AS page
+        LEFT JOIN outcomes ON outcomes.event = page.event AND outcomes.target = ?
+        LEFT JOIN pending ON pending.event = page.event AND pending.target = ?"""
+    rows = db.rows_at_once("event, state, at REAL, target, replay", query, first, target, target)
+    return {
+        event: Standing(state, at or 0, pending_at is not None, replay)
+        for event, state, at, pending_at, replay in rows
+    }
+
+
+def _sent_event(db: Database, target: int, position: int) -> SentEvent | None:
+    if (head := head_at(db, position)) is None:
+        return None
+    at = db.value("SELECT at FROM outcomes WHERE event = ? AND target = ?", position, target)
+    last = head.run and db.value(
+        """SELECT max(id) FROM events INDEXED BY events_by_run WHERE run_id = ? AND job = ?
+            AND id > ? AND EXISTS (SELECT 1 FROM outcomes CROSS JOIN heads ON heads.event = id
+                WHERE outcomes.event = id AND target = ? AND state IN ('delivered', 'done')
+                AND run = ?)""",
+        *(head.run.partition(" ")[0], head.job, position, target, head.run),
+    )
+    return SentEvent(head, at or 0, last or position)
+
+
+def store_plan(db: Database, target: int, plan: ReplayPlan, force: bool) -> None:
     """From here on, the events that the plan covers are kept. No other plan may be under way."""
     if not force:
-        refuse_gaps(db, plan)
+        _refuse_gaps(db, plan)
+        followers = list(plan.others)
+        if db.value("SELECT count(*) FROM events WHERE id IN ?", followers) < len(followers):
+            raise _needs_force(plan.first_chosen)
     token = secrets.token_hex(8)
-    db.insert("rewinds", [(target, *first, token, int(with_purged)) for first in plan.items()])
+    # A later step overrules an earlier one's token.
+    by_token: dict[str, list[int]] = {token: []}
+    for event, inputs in plan.others.items():
+        own = token if inputs is None else with_only_inputs(token, inputs)
+        by_token.setdefault(own, []).append(event)
+    steps = [
+        (min(some), own, " ".join(map(str, some)))
+        for own, positions in ((token, plan.whole), *by_token.items())
+        for start in range(0, len(positions), _EVENTS_PER_STEP)
+        if (some := positions[start : start + _EVENTS_PER_STEP])
+    ]
+    db.insert("replay_steps", [(target, number, *step) for number, step in enumerate(steps)])
 
 
-def advance(db: Database, target: int) -> int | None:
-    """Queue some more of the target's planned events and return how many; None when done."""
-    some = "SELECT job, next_event, token, with_purged FROM rewinds WHERE target = ? LIMIT 50"
-    if not (rewinds := db.rows(some, target)):
-        return None
-    queued, budget = 0, _EVENTS_PER_STEP
-    with db.transaction(synced=False):
-        for job, first, token, with_purged in rewinds:
-            later = "SELECT id FROM events WHERE job = ? AND id >= ? ORDER BY id LIMIT ?"
-            events = db.column(later, job, first, budget)
-            queued += _queue_again(db, target, events, token, with_purged)
-            budget -= len(events)
-            if not budget:
-                moved = "UPDATE rewinds SET next_event = ? WHERE target = ? AND job = ?"
-                db.run(moved, events[-1] + 1, target, job)
-                break
-            db.run("DELETE FROM rewinds WHERE target = ? AND job = ?", target, job)
-    return queued
+def advance(db: Database, target: int) -> bool:
+    """Queue some more of the target's planned events, and tell whether there were any."""
+    first = "SELECT step, token, events FROM replay_steps WHERE target = ? ORDER BY step LIMIT 1"
+    for step, token, positions in db.rows(first, target):
+        with db.transaction(synced=False):
+            queue_again(db, target, [*map(int, positions.split())], token)
+            db.run("DELETE FROM replay_steps WHERE target = ? AND step = ?", target, step)
+        return True
+    return False
 
 
-def _queue_again(db: Database, target: int, events: list[int], token: str, with_purged: int) -> int:
+def queue_again(db: Database, target: int, positions: list[int], token: str) -> None:
     # Events that are pending anyway get the token too: one may have been on its way when the
     # replay began, and a gateway downstream must not take its second coming for a duplicate.
-    queued = db.run(
-        f"""INSERT INTO pending SELECT ?, id, job, stored, ? FROM events
-            WHERE id IN ? AND {_UNLESS_PURGED}
+    db.run(
+        """INSERT INTO pending SELECT ?, id, job, stored, ? FROM events WHERE id IN ?
             ON CONFLICT (target, event) DO UPDATE SET replay = excluded.replay""",
-        *(target, token, events, with_purged, target),
+        *(target, token, positions),
     )
-    now_pending = "(SELECT event FROM pending WHERE target = ? AND event IN ?)"
-    db.run(f"DELETE FROM settled WHERE event IN {now_pending}", target, events)
-    db.run("DELETE FROM dead_letters WHERE +target = ? AND event IN ?", target, events)
-    return queued
+    db.run("DELETE FROM settled WHERE event IN ?", positions)
+    db.run("DELETE FROM dead_letters WHERE +target = ? AND event IN ?", target, positions)
 
 
 def delete_leaving_gaps(db: Database, events: list[int], newest_by_job: Mapping[str, int]) -> None:
@@ -112,23 +185,25 @@ def _note_footprints(db: Database, events: list[int]) -> None:
     )
 
 
-def deleted_heads(db: Database) -> list[EventHead]:
+def _deleted_heads(db: Database) -> list[EventHead]:
     rows = db.rows("SELECT event, job, event_type, key_name, content FROM footprint_gaps")
     return [
         EventHead(event, job, None, kind, key, None, content)
-        for event, job, kind, key, content in rows
+        for event, job, kind, key, content in sorted(rows, key=lambda row: row[0])
     ]
 
 
-def refuse_gaps(db: Database, plan: FirstByJob) -> None:
-    gaps = db.rows("SELECT job, event FROM gaps WHERE job IN ? ORDER BY job", list(plan))
-    if jobs := [job for job, event in gaps if event > plan[job]]:
-        raise needs_force(jobs)
+def _refuse_gaps(db: Database, plan: ReplayPlan) -> None:
+    gaps = db.rows("SELECT job, event FROM gaps WHERE job IN ?", list(plan.first_chosen))
+    jobs = {job for job, event in gaps if event > plan.first_chosen[job]}
+    if jobs or plan.expired_jobs:
+        raise _needs_force(jobs or plan.expired_jobs)
 
 
-def needs_force(jobs: list[str]) -> NeedsForce:
-    others = f" and {len(jobs) - 1} more" if len(jobs) > 1 else ""
+def _needs_force(jobs: Iterable[str]) -> NeedsForce:
+    first, *more = sorted(jobs)
+    others = f" and {len(more)} more" if more else ""
     return NeedsForce(
-        f"later events of job {jobs[0]!r}{others} are no longer retained, so the target "
+        f"later events of job {first!r}{others} are no longer retained, so the target "
         "could end with an older state than it has now; use --force to replay all the same"
     )

@@ -104,9 +104,9 @@ def _delete_history(
     db: Database, most_bytes: int, is_kept: Callable[[int, float], bool] = lambda *_: False
 ) -> int:
     oldest = """
-        SELECT id, accepted_at, job, settled.stored, EXISTS (
-            SELECT 1 FROM targets CROSS JOIN rewinds ON target = targets.id
-            WHERE removed = 0 AND rewinds.job = events.job AND next_event <= events.id) AS awaited
+        SELECT id, accepted_at, job, settled.stored, id >= (
+            SELECT min(first_event) FROM targets CROSS JOIN replay_steps ON target = targets.id
+            WHERE removed = 0) AS awaited
         FROM settled CROSS JOIN events ON id = event ORDER BY event"""
     rows = db.first_rows("id, accepted_at REAL, job, stored, awaited", oldest, _EVENTS_PER_STEP)
     ids, newest_by_job = [], {}

@@ -3,17 +3,34 @@
 from array import array
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Collection
 from heapq import heappop, heappush
 
 END = 2**62
 _COMPACT_AFTER = 4096
 
 
-class Lane:
+class Awaited:
+    """Events that lanes can wait for. `owed` is the first whose outcome is not written."""
+
+    __slots__ = ("_waiters", "owed")
+
+    def __init__(self, owed: int) -> None:
+        self.owed = owed
+        self._waiters: list[tuple[int, int, Lane]] = []
+
+    def _free(self) -> list["Lane"]:
+        freed = []
+        while self._waiters and self._waiters[0][0] < self.owed:
+            freed.append(heappop(self._waiters)[2])
+        return freed
+
+
+class Lane(Awaited):
     """Events finish in order, and their outcomes are written in order.
 
-    `head` is the first event that has not finished, and `owed` the first whose outcome is not
-    written. A lane that owes nothing is never used again, so both only grow.
+    `head` is the first event that has not finished. A lane that owes nothing is never used again,
+    so `head` and `owed` only grow.
     """
 
     __slots__ = (
@@ -21,34 +38,36 @@ class Lane:
         "_finished",
         "_positions",
         "_start",
-        "_waiters",
         "_waits",
         "head",
         "job",
         "last_run",
-        "owed",
+        "last_undelivered",
     )
 
     def __init__(self, job: str, position: int) -> None:
+        super().__init__(position)
         self.job = job
-        self.head = self.owed = position
+        self.head = position
         self.last_run: str | None = None
         """That of the event that finished last."""
+        self.last_undelivered = -1
+        """The position of the latest event that was skipped, dropped or became a dead letter."""
         self._finished = -1
         self._positions = array("q", (position,))
         self._start = 0
         # Made when needed: most lanes never wait, and an empty deque takes 600 bytes.
-        self._waits: deque[tuple[int, Lane, int]] | None = None
-        self._awaited: dict[Lane, int] = {}
-        self._waiters: list[tuple[int, int, Lane]] = []
+        self._waits: deque[tuple[int, Awaited, int]] | None = None
+        self._awaited: dict[Awaited, int] = {}
 
     @property
     def tail(self) -> int:
         return self._positions[-1]
 
     @property
-    def waits(self) -> int:
-        return len(self._waits or ())
+    def waits(self) -> Collection[tuple[int, Awaited, int]]:
+        """For each, the position of an event of this lane, and where and for which one it waits."""
+        return self._waits or ()
 
     @property
     def holds_up_others(self) -> bool:
@@ -62,11 +81,10 @@ class Lane:
     def first(self, count: int) -> list[int]:
         return self._positions[self._start : self._start + count].tolist()
 
-    def after(self, position: int) -> int:
-        index = bisect_right(self._positions, position, self._start)
-        return self._positions[index] if index < len(self._positions) else END
+    def count_after(self, position: int) -> int:
+        return len(self._positions) - bisect_right(self._positions, position, self._start)
 
-    def wait_for(self, other: "Lane", position: int) -> bool:
+    def wait_for(self, other: Awaited, position: int) -> bool:
         """Keep the newest event behind one of another lane; False if that goes without saying."""
         if other is self or other.owed > position or self._awaited.get(other, -1) >= position:
             return False
@@ -97,16 +115,14 @@ class Lane:
         """Give up the events up to the position, and return how many. `written` must follow."""
         start = bisect_right(self._positions, position, self._start)
         dropped = start - self._start
+        self.last_undelivered = position
         self._move_to(start)
         return dropped
 
     def written(self, position: int) -> list["Lane"]:
         """Return the lanes that were waiting for the outcomes up to this one."""
         self.owed = self.head if position >= self._finished else max(self.owed, position + 1)
-        freed = []
-        while self._waiters and self._waiters[0][0] < self.owed:
-            freed.append(heappop(self._waiters)[2])
-        return freed
+        return self._free()
 
     def _move_to(self, start: int) -> None:
         self._start = start

@@ -10,12 +10,13 @@ Invariants:
   flood costs little, and the events that come after it can be seen.
 """
 
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable
+from heapq import heappop, heappush
 from itertools import islice
 
-from gateway.buffer.order.dependencies import Dependencies
-from gateway.buffer.order.lane import END, Lane
+from gateway.buffer.order.dependencies import Dependencies, Told
+from gateway.buffer.order.lane import END, Awaited, Lane
 from gateway.buffer.protocol import Entry
 from gateway.events.relations import EventHead, Relations, Remembered
 
@@ -35,7 +36,10 @@ class Schedule:
         self._remembered = remembered
         self.out: dict[str, Entry] = {}
         """By job, what was taken and has not come back."""
-        self._withdrawn = 0
+        self.withdrawn: set[Entry] = set()
+        """Those of them that must come back before anything else goes."""
+        self.told = Told()
+        """Outlasts a reset, or reads that are under way together would have to wait in line."""
         self._unwritten: dict[int, Lane | None] = {}
         """By position, the finished events whose outcomes are not written."""
         self.reset()
@@ -50,7 +54,7 @@ class Schedule:
         self._unwritten = dict.fromkeys(self._unwritten)
         self._unplaced = len(self._unwritten)
         """How many of those are in no lane, so that anything may be related to them."""
-        self._dependencies = Dependencies(self._remembered)
+        self._dependencies = Dependencies(self._remembered, self.told)
         self._prune_at = _FIRST_PRUNE
         self._finished_since_prune = 0
         self.pending = 0
@@ -72,13 +76,39 @@ class Schedule:
         """Whether some events may be waiting only for `written`."""
         if self._unplaced or self._next_runs:
             return self.pending > len(self.out)
-        lanes = self._unwritten.values() if self.pending > len(self.out) else ()
-        return any(lane and lane.holds_up_others for lane in lanes)
+        return self.pending > len(self.out) and any(
+            lane and (lane.holds_up_others or position in self._dependencies.led_by)
+            for position, lane in self._unwritten.items()
+        )
 
-    def position_after(self, position: int) -> int | None:
-        """Return the next pending position, whatever it waits for."""
-        later = min((lane.after(position) for lane in self._lanes.values()), default=END)
-        return None if later == END else later
+    def behind(self, entries: Iterable[Entry]) -> list[Counter[str]]:
+        """For each entry, count by job the events that wait for it, directly or through others."""
+        waiting: dict[Awaited, list[tuple[int, int, Awaited]]] = defaultdict(list)
+        for lane in self._lanes.values():
+            for own, other, awaited in lane.waits:
+                waiting[other].append((awaited, own, lane))
+        for position, readings in self._dependencies.led_by.items():
+            waiting[readings[0].leader] += ((position, position, each) for each in readings)
+        return [self._behind(entry, waiting) for entry in entries]
+
+    def _behind(
+        self, entry: Entry, waiting: dict[Awaited, list[tuple[int, int, Awaited]]]
+    ) -> Counter[str]:
+        lane = self._lanes.get(entry.job)
+        found: Counter[str] = Counter()
+        seen: set[Awaited] = set()
+        held: list[tuple[int, int, Awaited]] = [(entry.position, id(lane), lane)] if lane else []
+        while held:
+            first, _, node = heappop(held)
+            if node in seen:
+                continue
+            seen.add(node)
+            if isinstance(node, Lane):
+                found[node.job] = node.count_after(max(first - 1, entry.position))
+            for awaited, own, other in waiting.get(node, ()):
+                if awaited >= first and other not in seen:
+                    heappush(held, (own, id(other), other))
+        return +found
 
     def add(self, head: EventHead, relations: Relations) -> None:
         job, position = head.job, head.position
@@ -120,7 +150,7 @@ class Schedule:
 
     def take(self) -> Entry | None:
         """A withdrawn entry's request may be under way, so nothing goes until it is back."""
-        while self._turns and not (self._withdrawn or self._unplaced):
+        while self._turns and not (self.withdrawn or self._unplaced):
             lane = next(iter(self._turns.values()))
             if (entry := self.entries.get(lane.head)) is None:
                 return None
@@ -147,14 +177,22 @@ class Schedule:
             self._turns[lane.job] = lane
         return True
 
-    def written(self, position: int) -> None:
+    def give_up(self, position: int) -> None:
+        """Finish an event out of its turn. A reset must follow, and then `written`."""
+        self.withdraw(lambda entry: entry.position == position)
+        self._unwritten[position] = None
+
+    def written(self, position: int, *, was_delivered: bool = True) -> None:
         """The outcome will outlast this process. Called in the order finished."""
         if position not in self._unwritten:
             return
         if (lane := self._unwritten.pop(position)) is None:
             self._unplaced -= 1
             return
-        for each in lane.written(position):
+        if not was_delivered:
+            lane.last_undelivered = position
+        readers = self._dependencies.written(position, was_delivered=was_delivered)
+        for each in lane.written(position) + readers:
             if each.is_ready():
                 self._turns[each.job] = each
         if lane.owed == END:
@@ -190,6 +228,7 @@ class Schedule:
             changed.update(dict.fromkeys(lane.written(position)))
             if lane.owed == END:
                 del self._lanes[lane.job]
+        changed.update(dict.fromkeys(self._dependencies.drop_through(position)))
         for lane in changed:
             if lane.head != END and lane.is_ready():
                 self._turns[lane.job] = lane
@@ -201,13 +240,13 @@ class Schedule:
         for entry in self.out.values():
             if not entry.withdrawn and unwanted(entry):
                 entry.withdrawn = True
-                self._withdrawn += 1
+                self.withdrawn.add(entry)
 
     def _come_back(self, entry: Entry) -> bool:
         if self.out.get(entry.job) is not entry:
             return False
         del self.out[entry.job]
-        self._withdrawn -= entry.withdrawn
+        self.withdrawn.discard(entry)
         return not entry.withdrawn
 
     def _prune(self) -> None:

@@ -23,7 +23,7 @@ _SILENCE_SECONDS = 3.5
 
 
 def lease_seconds(longest_timeout_seconds: float) -> float:
-    """A request may begin in the first third, and so has ended before anyone can take over."""
+    """A request may begin in the first third, and so has timed out before anyone can take over."""
     return max(_SHORTEST_SECONDS, 1.5 * longest_timeout_seconds)
 
 

@@ -1,5 +1,5 @@
 -- Format 1. A released format never changes: a later one migrates it.
--- The tables from `totals` to `migration` are the engine's, and sqlite/schema.sql explains them.
+-- The tables from `totals` to `migration` are the engine's, and sqlite/*.sql explain them.
 
 CREATE TABLE buffer_format (version integer NOT NULL);
 INSERT INTO buffer_format VALUES (1);
@@ -24,7 +24,7 @@ CREATE TABLE targets (
     dead_bytes bigint NOT NULL DEFAULT 0,
     delivered bigint NOT NULL DEFAULT 0,
     dropped bigint NOT NULL DEFAULT 0,
-    last_delivered bigint,
+    dead_in_a_row bigint,
     -- Until then, a request that the last leader had to cut off may still land.
     busy_until timestamptz NOT NULL DEFAULT '1970-01-01'
 );
@@ -124,13 +124,13 @@ CREATE TABLE footprint_gaps (
 CREATE UNIQUE INDEX footprint_gaps_by_kind
     ON footprint_gaps (footprint, key_name, ifnull(event_type, ''));
 
-CREATE TABLE rewinds (
+CREATE TABLE replay_steps (
     target integer NOT NULL,
-    job text COLLATE "C" NOT NULL,
-    next_event bigint NOT NULL,
+    step integer NOT NULL,
+    first_event bigint NOT NULL,
     token text NOT NULL,
-    with_purged integer NOT NULL,
-    PRIMARY KEY (target, job)
+    events text NOT NULL,
+    PRIMARY KEY (target, step)
 );
 
 CREATE TABLE run_states (

@@ -37,3 +37,25 @@ INSERT INTO pending
     FROM unrouted CROSS JOIN events ON id = event;
 DELETE FROM settled WHERE event IN unrouted;
 DROP TABLE unrouted;
+
+-- How many events have become dead letters since the last one was delivered. NULL is none.
+ALTER TABLE targets RENAME COLUMN last_delivered TO dead_in_a_row;
+UPDATE targets SET dead_in_a_row = CASE WHEN delivered = 0 THEN dead END;
+
+-- Replays that are still being turned into `pending` rows. `events` has ids, with spaces between.
+CREATE TABLE replay_steps (
+    target INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    first_event INTEGER NOT NULL,
+    token TEXT NOT NULL,
+    events TEXT NOT NULL,
+    PRIMARY KEY (target, step)
+) WITHOUT ROWID;
+
+INSERT INTO replay_steps
+    SELECT target, row_number() OVER (), min(id), token, group_concat(id, ' ')
+    FROM rewinds CROSS JOIN events ON events.job = rewinds.job AND id >= next_event
+    WHERE with_purged OR NOT EXISTS (SELECT 1 FROM outcomes
+        WHERE event = id AND outcomes.target = rewinds.target AND state = 'purged')
+    GROUP BY target, token, id / 500;
+DROP TABLE rewinds;

@@ -30,7 +30,7 @@ _filter_options = combined(
         "--reason",
         type=search_text,
         metavar="TEXT",
-        help="Only those with this reason (rejected, poison, unfit, no_edges, "
+        help="Only those with this reason (rejected, poison, skipped, unfit, no_edges, "
         "transform_failed, damaged), this HTTP status, or this text in the target's answer.",
     ),
     period_options("that failed"),
@@ -144,12 +144,13 @@ async def replay(
     force: bool,
     dry_run: bool,
     wait: bool,
+    yes: bool,
     as_json: bool,
 ) -> None:
     """Queue dead letters again, with today's config.
 
-    With no id or filter, all of them. After a dead letter the target gets the later events again
-    that are related to it, so that it ends on the newest.
+    With no id or filter, all of them. After them the target gets the newest events of their jobs
+    and tables again, so that it ends on the newest state.
 
     \b
     Examples:
@@ -157,12 +158,19 @@ async def replay(
       lineage-gateway dead-letters replay --target hub --reason 422 --wait
     """
 
-    async def start(replica: Endpoint) -> Replayed:
+    async def start(replica: Endpoint, only_plans: bool) -> Replayed:
         await _require_ids(replica, query)
-        return await replica.client.replay_dead_letters(query, force, dry_run)
+        return await replica.client.replay_dead_letters(query, force, only_plans)
 
     await run_replay(
-        gateways, start, target=query.target, noun="dead letter", wait=wait, as_json=as_json
+        gateways,
+        start,
+        target=query.target,
+        noun="dead letter",
+        dry_run=dry_run,
+        yes=yes,
+        wait=wait,
+        as_json=as_json,
     )
 
 

@@ -1,6 +1,7 @@
 """`replay`, and the options and progress that `dead-letters replay` shares with it."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from uuid import UUID
@@ -8,7 +9,7 @@ from uuid import UUID
 import click
 
 from gateway.admin.status import Status, TargetStatus
-from gateway.buffer.admin import EventQuery, Replayed
+from gateway.buffer.admin import EventQuery, Replayed, RunChange
 from gateway.cli import output
 from gateway.cli.client import targets_in
 from gateway.cli.errors import Failure
@@ -20,11 +21,13 @@ from gateway.cli.options import (
     json_option,
     period_options,
     search_text,
+    yes_option,
 )
 from gateway.cli.text import counted, shorten
 from gateway.events.model import ordering_key
 
 _POLL_SECONDS = 0.5
+_CHANGES_SHOWN = 20
 
 replay_options = combined(
     click.option(
@@ -33,10 +36,11 @@ replay_options = combined(
         help="Replay even where later related events are no longer retained, "
         "which leaves the target with an old state of their jobs and datasets.",
     ),
-    click.option("--dry-run", is_flag=True, help="Only count what would be sent."),
+    click.option(
+        "--dry-run", is_flag=True, help="Only say what would be sent, and which runs would change."
+    ),
     click.option("--wait", is_flag=True, help="Return only once the events have been sent."),
-    # A replay deletes nothing and so never asks, but scripts pass --yes to whatever changes things.
-    click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False),
+    yes_option,
     json_option,
 )
 
@@ -65,13 +69,15 @@ async def replay(
     force: bool,
     dry_run: bool,
     wait: bool,
+    yes: bool,
     as_json: bool,
 ) -> None:
     """Send retained events again, or to a target added later.
 
-    They are prepared with today's config. After the chosen events the target gets the later ones
-    that share a job, a parent or a dataset with them, directly or through others, so that it ends
-    on the newest. A replay survives a restart.
+    They are prepared with today's config. After them the target gets the newest events of their
+    jobs and tables, so that it ends on the newest state. If that would tie a run to a version of
+    a table that it did not read, this says so, and at a terminal asks first. A replay survives a
+    restart.
 
     \b
     Examples:
@@ -90,9 +96,11 @@ async def replay(
     )
     await run_replay(
         gateways,
-        lambda replica: replica.client.replay(target, query, force, dry_run),
+        lambda replica, only_plans: replica.client.replay(target, query, force, only_plans),
         target=target,
         noun="event",
+        dry_run=dry_run,
+        yes=yes,
         wait=wait,
         as_json=as_json,
     )
@@ -100,41 +108,72 @@ async def replay(
 
 async def run_replay(
     gateways: Gateways,
-    start: Callable[[Endpoint], Awaitable[Replayed]],
+    start: Callable[[Endpoint, bool], Awaitable[Replayed]],
     *,
     target: str | None,
     noun: str,
+    dry_run: bool,
+    yes: bool,
     wait: bool,
     as_json: bool,
 ) -> None:
+    """`start` is told whether to make a dry run."""
+    asks = not (dry_run or yes) and sys.stdin.isatty()
+
     async def queue(replica: Endpoint) -> tuple[Replayed, float]:
         if target is not None:
             await replica.require_target(target)
+        if asks:
+            with output.progress(f"{replica.prefix}Planning"):
+                changes = _describe_changes(await start(replica, True))
+            for line in changes:
+                output.note(replica.prefix + line)
+            if changes:
+                output.confirm("Replay all the same?")
         with output.progress(f"{replica.prefix}Queueing"):
-            replayed = await start(replica)
+            replayed = await start(replica, dry_run)
         if as_json:
             output.json_line({**output.fields_of(replayed), **replica.label})
         else:
-            output.say(replica.prefix + _describe(replayed, noun))
+            for line in _describe(replayed, noun), *([] if asks else _describe_changes(replayed)):
+                output.say(replica.prefix + line)
         return replayed, time.monotonic()
 
     started = {
         replica: result for replica, result in await gateways.each(queue) if result[0].queued
     }
-    if wait and not any(replayed.dry_run for replayed, _ in started.values()):
+    if wait and not dry_run:
         await gateways.each(
             lambda replica: _follow(replica, target, started[replica][1]), [*started]
         )
 
 
 def _describe(replayed: Replayed, noun: str) -> str:
+    excluded = f"The target's filter excludes {counted(replayed.excluded, f'matching {noun}')}."
     if not replayed.chosen:
-        return f"No {noun} matches; nothing was queued."
-    later = replayed.queued - replayed.chosen
-    behind = f" and {counted(later, 'later related event')} to keep the order" if later > 0 else ""
+        return excluded if replayed.excluded else f"No {noun} matches; nothing was queued."
+    others = replayed.queued - replayed.chosen
+    behind = f" and {counted(others, 'other event')} to end on the newest state" if others else ""
     verb = "Would queue" if replayed.dry_run else "Queued"
     in_all = f"{counted(replayed.queued, 'event')} of {counted(replayed.jobs, 'job')}"
-    return f"{verb} {counted(replayed.chosen, noun)}{behind}: {in_all} in all."
+    queued = f"{verb} {counted(replayed.chosen, noun)}{behind}: {in_all} in all."
+    return f"{queued} {excluded}" if replayed.excluded else queued
+
+
+def _describe_changes(replayed: Replayed) -> list[str]:
+    lines = [*map(_describe_change, replayed.changes[:_CHANGES_SHOWN])]
+    if replayed.has_more_changes or len(replayed.changes) > _CHANGES_SHOWN:
+        lines.append("More runs will change in the same way.")
+    return lines
+
+
+def _describe_change(change: RunChange) -> str:
+    place = f"In {change.target}" if change.is_certain else f"If {change.target} feeds a Marquez"
+    tables = shorten(", ".join(change.tables), 300) or "any table that it reads"
+    return (
+        f"{place}, run {change.run_id} of job {shorten(change.job, 100)} will list as an input "
+        f"a version that it did not read, of {tables}."
+    )
 
 
 async def _follow(replica: Endpoint, target: str | None, queued_at: float) -> None:

@@ -12,6 +12,7 @@ from gateway.cli.gateways import Endpoint, Gateways, on_gateways
 from gateway.cli.options import json_option
 from gateway.cli.output import show_index
 from gateway.cli.text import counted, first_of, shorten, size, span, stamp
+from gateway.delivery.health import FailingEvent
 from gateway.ingest.kafka.status import ReceiverState, ReceiverStatus
 
 # From the least to the most in need of attention.
@@ -22,6 +23,7 @@ _STYLES: dict[ReportedState, str] = {
     "paused": "yellow",
     "waiting": "yellow",
     "retrying": "red",
+    "failing": "red",
     "stopped": "red",
 }
 
@@ -42,9 +44,10 @@ async def status(gateways: Gateways, as_json: bool) -> None:
     """Show each target's backlog, the replicas, receivers' lag, and the latest refusals.
 
     A target is ok, waiting (for discovery to read Gravitino), retrying (its events are held until
-    it is well again), paused, or removed (from the config; its backlog is kept). It is stopped
-    while no gateway delivers. If none answers, this reads the buffer, and a target that a replica
-    elsewhere delivers to is then unknown.
+    it is well again), failing (its latest events are all dead letters, or these fill the buffer),
+    paused, or removed (from the config; its backlog is kept). It is stopped while no gateway
+    delivers. If none answers, this reads the buffer, and a target that a replica elsewhere
+    delivers to is then unknown.
 
     \b
     Examples:
@@ -195,14 +198,20 @@ def _row(name: str, target: TargetStatus) -> list[output.Cell]:
 
 
 def _remarks(name: str, target: TargetStatus) -> list[str]:
-    remarks = []
+    remarks = [target.problem] if target.problem else []
     if target.last_error and target.last_error_at and (target.pending or target.state != "ok"):
         error = shorten(target.last_error, 300)
         remarks.append(f"last error, at {stamp(target.last_error_at)}: {error}")
+    if target.retry_at:
+        remarks.append(
+            f"it has asked for no request until {stamp(target.retry_at)} (Retry-After); "
+            f"`resume {name}` ends the wait"
+        )
     if target.waiting:
         remarks.append(shorten(target.waiting, 1000))
     if target.suspects:
         remarks.append(f"{counted(target.suspects, 'event')} failing, not yet judged to be bad")
+    remarks += (_describe_failing(name, event) for event in target.failing_events)
     if target.dead_letters:
         remarks.append(f"`dead-letters list --target {name}` tells why events were not taken")
     if target.dropped:
@@ -213,6 +222,21 @@ def _remarks(name: str, target: TargetStatus) -> list[str]:
         held = size(target.pending_bytes + target.dead_letter_bytes)
         remarks.append(f"not in the config, and holds {held}; `forget-target {name}` frees that")
     return remarks
+
+
+def _describe_failing(target: str, event: FailingEvent) -> str:
+    behind = "nothing waits behind it"
+    if event.events_behind:
+        jobs = ", ".join(shorten(job, 100) for job in event.some_jobs_behind)
+        more = " and more" if event.jobs_behind > len(event.some_jobs_behind) else ""
+        behind = (
+            f"it holds up {counted(event.events_behind, 'event')} "
+            f"of {counted(event.jobs_behind, 'job')} ({jobs}{more})"
+        )
+    return (
+        f"event {event.id} of job {shorten(event.job, 100)} fails ({shorten(event.error, 200)}); "
+        f"{behind}; `skip {event.id} --target {target}` makes it a dead letter"
+    )
 
 
 def _describe_space(space: BufferUsage) -> str:

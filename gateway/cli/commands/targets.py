@@ -1,4 +1,4 @@
-"""`pause`, `resume` and `forget-target`."""
+"""`skip`, `pause`, `resume` and `forget-target`."""
 
 import click
 
@@ -6,8 +6,39 @@ from gateway.admin.status import TargetStatus
 from gateway.cli import output
 from gateway.cli.errors import Failure
 from gateway.cli.gateways import Endpoint, Gateways, on_gateways
-from gateway.cli.options import json_option, yes_option
+from gateway.cli.options import json_option, search_text, yes_option
 from gateway.cli.text import counted
+
+
+@click.command()
+@click.argument("event_id", type=search_text, metavar="ID")
+@click.option("--target", "-t", required=True, metavar="NAME", help="The target to skip it at.")
+# It deletes nothing and so never asks, but scripts pass --yes to whatever changes things.
+@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+@json_option
+@on_gateways(reads_only=False)
+async def skip(gateways: Gateways, event_id: str, target: str, as_json: bool) -> None:
+    """Make a dead letter of an event that holds others up.
+
+    `status` names such an event and its ID. What waits behind it is then sent, and
+    `dead-letters replay` can send the event itself later.
+
+    \b
+    Example:
+      lineage-gateway skip 812 --target catalog
+    """
+    if gateways.incomplete or len(gateways.buffers) > 1:
+        raise click.UsageError("each buffer numbers its own events: give one --url")
+
+    async def give_up(replica: Endpoint) -> None:
+        await replica.require_target(target)
+        letter = (await replica.client.skip(target, event_id)).dead_letter
+        if as_json:
+            output.json_line({"target": target, "event_id": event_id, "dead_letter": letter})
+        else:
+            output.say(f"Skipped event {event_id} at {target}. It is now dead letter {letter}.")
+
+    await gateways.each(give_up)
 
 
 @click.command()
@@ -31,7 +62,9 @@ async def pause(gateways: Gateways, target: str, as_json: bool) -> None:
 @json_option
 @on_gateways(reads_only=False)
 async def resume(gateways: Gateways, target: str, as_json: bool) -> None:
-    """Deliver to a paused target again.
+    """Deliver to a paused target again, or end its wait.
+
+    It also ends any wait after a failure, such as one that the target asked for with Retry-After.
 
     \b
     Example:

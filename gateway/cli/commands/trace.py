@@ -210,6 +210,8 @@ def _holdup(target: TargetStatus | None, report: Status) -> str:
         return f"; the target is {target.state}"
     if target and target.state == "waiting":
         return f"; {target.waiting}"
+    if target and target.retry_at:
+        return f"; the target has asked for no request until {stamp(target.retry_at)}"
     if target and target.last_error and (target.state == "retrying" or target.suspects):
         return f"; the target's last error: {shorten(target.last_error, 300)}"
     if report.delivery_problem:

@@ -195,7 +195,7 @@ class Remote(Section):
     proxy: ProxyUrl | None = None
     """The HTTP proxy to go through, as http://host:port or http://user:password@host:port."""
     timeout_seconds: PositiveFloat = 30
-    """The longest wait for a connection, and then for the whole answer."""
+    """The longest wait for a connection, and the time after which an answer is overdue."""
 
     @field_validator("headers")
     @classmethod

@@ -13,11 +13,16 @@ class Retry(Section):
     max_seconds: PositiveFloat = 30
     """The longest wait, unless the target asks for more with Retry-After."""
     poison_attempts: PositiveInt = 5
-    """How many failures among other events' successes make a dead letter."""
+    """The least number of failures among other events' successes that makes a dead letter."""
     poison_seconds: NonNegativeFloat = 60
     """The least time that those failures must span."""
-    suspect_seconds: PositiveFloat = 600
-    """How long an event may fail before a later one is tried, where none was delivered before."""
+    suspect_seconds: PositiveFloat | None = None
+    """Has no effect, since no event is tried out of its turn."""
+
+    def warnings(self) -> list[str]:
+        if self.suspect_seconds is None:
+            return []
+        return ["suspect_seconds has no effect, since no event is tried out of its turn; remove it"]
 
     @model_validator(mode="after")
     def _waits_in_order(self) -> Self:

@@ -1,6 +1,6 @@
 """The keys that every type of target has."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,9 +8,13 @@ from gateway.config.sections.base import Misplaced
 from gateway.config.sections.delivery import Delivering
 from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.shaping import Shaping
+from gateway.events.relations import TiesReads
 
 
 class BaseTarget(Delivering, Shaping):
+    ties_reads: ClassVar[TiesReads] = "maybe"
+    """A target that passes events on may have a Marquez behind it."""
+
     type: str
     """Each type narrows this to its own name."""
     identifiers: Literal["gravitino", "original"] | None = None

@@ -20,6 +20,8 @@ _DELIVERED = Answer(Verdict.DELIVERED)
 
 
 class FileTarget(BaseTarget):
+    ties_reads = "no"
+
     type: Literal["file"]
     """A JSON Lines file, rotated by size."""
     path: Path

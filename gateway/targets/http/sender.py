@@ -12,7 +12,7 @@ from gateway.clients.replies import retry_after
 from gateway.clients.tls import complaint_about_tls
 from gateway.clients.transport import Reply
 from gateway.events.model import REPLAY_HEADER
-from gateway.targets.base import Answer, Verdict
+from gateway.targets.base import PATIENCE, Answer, Verdict
 from gateway.targets.http.adapter import HttpAdapter, HttpTarget
 
 MAX_ANSWER_BYTES = 16 * 1024
@@ -37,10 +37,14 @@ _HTML_TAG = re.compile(
 
 
 def open_client(
-    target: HttpTarget, adapter: HttpAdapter, credentials: RenewedCredentials | None = None
+    target: HttpTarget,
+    adapter: HttpAdapter,
+    credentials: RenewedCredentials | None = None,
+    patience: int = 1,
 ) -> Client:
     headers = {"Content-Type": "application/json", **adapter.headers}
-    return Client(target, target.concurrency, headers, credentials)
+    # A request that is overdue keeps its connection, while another takes its place.
+    return Client(target, target.concurrency * (patience + 1), headers, credentials, patience)
 
 
 def describe(reply: Reply, client: Client) -> str:
@@ -61,7 +65,7 @@ class HttpSender:
         *,
         marks_replays: bool = False,
     ) -> None:
-        self._client = open_client(target, adapter, credentials)
+        self._client = open_client(target, adapter, credentials, PATIENCE)
         self._url = URL(adapter.url)
         self._classify = adapter.classify
         self._marks_replays = marks_replays
@@ -72,9 +76,7 @@ class HttpSender:
             reply = await self._client.request(
                 "POST", url, headers=headers, body=body, max_bytes=MAX_ANSWER_BYTES
             )
-        except TimedOut as error:
-            return Answer(Verdict.UNCLEAR, detail=error.detail, timed_out=True)
-        except Broken as error:
+        except (TimedOut, Broken) as error:
             return Answer(Verdict.UNCLEAR, detail=error.detail)
         except Unreachable as error:
             return Answer(Verdict.UNAVAILABLE, detail=error.detail)

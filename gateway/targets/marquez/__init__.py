@@ -52,6 +52,8 @@ _job_names: Memo[Identifier, Identifier] = Memo(
 
 
 class MarquezTarget(CatalogTarget, HttpTarget):
+    ties_reads = "yes"
+
     type: Literal["marquez"]
     """Marquez, or Ilum's lineage service, at /api/v1/lineage."""
     carry_datasets: bool = True

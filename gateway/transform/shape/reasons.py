@@ -30,4 +30,5 @@ class ShapeEdit(StrEnum):
     NAMED_FROM_OUTPUT = "job_named_from_output"
     HELD_SENT = "held_event_sent"
     HOLD_LIMIT = "hold_limit_reached"
+    INPUTS_LEFT_OUT = "inputs_left_out_of_replay"
     START_UNKNOWN = "run_without_start"

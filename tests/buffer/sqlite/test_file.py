@@ -8,8 +8,10 @@ import pytest
 from gateway.buffer.admin import EventQuery
 from gateway.buffer.engine import replays
 from gateway.buffer.opening import open_buffer, open_inspector
+from gateway.buffer.order.replay_plan import ReplayPlan
 from gateway.buffer.protocol import CannotOpen, Outcome
 from gateway.buffer.sqlite.database import SqliteDatabase
+from gateway.events.relations import JobOrder
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.support import DEAD, DELIVERED, config_for, consume, record
 
@@ -61,8 +63,11 @@ class TestFile(OpensBuffers):
 
     async def test_a_replay_that_was_cut_short_is_completed_first(self, reopen, settings):
         with await closed_buffer(settings, [record(number=n) for n in range(1200)]) as db:
-            replays.store_plan(SqliteDatabase(db), 1, {"job": 1}, True, False)
-            assert replays.advance(SqliteDatabase(db), 1) < 1200
+            plan = ReplayPlan("a", JobOrder(), None)
+            plan.whole.extend(range(1, 1201))
+            replays.store_plan(SqliteDatabase(db), 1, plan, False)
+            assert replays.advance(SqliteDatabase(db), 1)
+            assert db.execute("SELECT count(*) FROM pending").fetchone() == (500,)
         buffer = await reopen()
         await buffer.append([record(number=1200)])
         assert await consume(buffer.queue("a"), 1201) == {"job": list(range(1201))}

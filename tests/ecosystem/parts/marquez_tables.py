@@ -59,6 +59,9 @@ class MarquezTables:
             ),
         }
 
+    def descriptions(self):
+        return dict(self._rows(f"SELECT {_DATASET} dataset, description FROM datasets d"))
+
     def history(self):
         """How many rows its logs hold, by table."""
         tables = ("lineage_events", "run_states", "dataset_facets", "dataset_versions")

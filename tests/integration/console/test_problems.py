@@ -104,7 +104,7 @@ async def test_each_pending_event_gives_its_own_reason(visit, gateway, backend):
         return await asyncio.Future()
 
     hub.fault = answer
-    patient = {"timeout_seconds": 600, "retry": {"suspect_seconds": 600}}
+    patient = {"timeout_seconds": 600}
     process = await gateway(targets={"hub": hub.target(**patient)})
     await process.accept(run_event("sweep", inputs=[], outputs=[]))
     await process.accept(run_event("press"), run_event("bottle"))

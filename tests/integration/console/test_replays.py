@@ -3,6 +3,7 @@
 import json
 import re
 
+from aiohttp import web
 from playwright.async_api import expect
 
 from tests.integration.console.support import (
@@ -14,6 +15,8 @@ from tests.integration.console.support import (
     tab,
     verdict,
 )
+from tests.order.histories import Runs, table
+from tests.standins.marquez import Marquez
 from tests.support.events import number_of, run_event
 from tests.support.waiting import until
 
@@ -147,13 +150,67 @@ async def test_a_replay_tells_what_it_takes_along(visit, gateway, backend):
     hub.fault = None
     page = await visit(process, "#view=letters")
     await page.get_by_role("button", name="Replay all").click()
-    along = "and 2 later related events to keep the order: 3 jobs in all."
+    along = "and 1 other event to end on the newest state: 2 jobs in all."
     await expect(page.get_by_role("dialog")).to_contain_text(f"queues 1 dead letter, {along}")
     await page.get_by_role("button", name="Cancel").click()
     assert await process.metric("dead_letters") == 1
     await rows(page).get_by_role("button", name="Replay").click()
     await expect(page.get_by_role("status")).to_have_text(f"Queued 1 dead letter again, {along}")
-    await until(lambda: len(hub.events) == 5)
+    await until(lambda: len(hub.events) == 4)
+
+
+@only_sqlite
+async def test_a_replay_that_would_change_a_run_says_so_and_asks(visit, gateway, backend):
+    hub, runs = await backend(Marquez), Runs()
+    hub.fault = lambda event: 422 if number_of(event) == 2 else None
+    process = await gateway(targets={"hub": hub.target()})
+    report = runs.whole("report", [table("pears")])
+    await process.accept(*report, *runs.whole("load", [], [table("pears")]))
+    await process.drained()
+    hub.fault = None
+    page = await visit(process, "#view=letters")
+    await rows(page).get_by_role("button", name="Replay").click()
+    dialog, run = page.get_by_role("dialog"), report[0]["run"]["runId"]
+    await expect(dialog).to_contain_text(f"In hub, run {run} of job report will list as an input")
+    assert await process.metric("dead_letters") == 1
+    await dialog.get_by_role("button", name="Replay").click()
+    await until(lambda: hub.numbers()["report"] == [1, 2])
+
+
+async def test_a_failing_event_is_named_on_its_card_and_can_be_skipped(visit, gateway, backend):
+    hub = await backend()
+    hub.fault = lambda event: 500 if "<b>" in event["job"]["name"] else None
+    process = await gateway(targets={"hub": hub.target()})
+    await process.accept(run_event("<b>press</b>"), run_event("peel"), run_event("stone"))
+    page = await visit(process)
+    card = page.get_by_role("article", name="hub")
+    await expect(card).to_contain_text("<b>press</b> fails. It holds up 2 events of 2 jobs: peel")
+    await card.get_by_role("button", name=re.compile(r"^Event \d+")).click()
+    await expect(opened(page).get_by_role("button", name="Skip event")).to_be_visible()
+
+    await card.get_by_role("button", name="Skip event").click()
+    await page.get_by_role("dialog").get_by_role("button", name="Skip").click()
+    await expect(opened(page)).to_contain_text("An operator skipped it (HTTP 500)")
+    await expect(card).to_contain_text("2 delivered")
+    await expect(page.get_by_role("button", name="Skip event")).to_have_count(0)
+
+
+@only_sqlite
+async def test_a_card_tells_of_only_dead_letters_and_of_a_wait_that_can_be_ended(
+    visit, gateway, backend
+):
+    strict, busy = await backend(), await backend()
+    strict.fault = lambda _: 422
+    busy.fault = lambda _: web.Response(status=429, headers={"Retry-After": "3000"})
+    process = await gateway(targets={"strict": strict.target(), "busy": busy.target()})
+    await process.accept(run_event())
+    page = await visit(process)
+    await expect(verdict(page)).to_contain_text("1 target retrying · 1 target failing")
+    await expect(page.get_by_role("article", name="strict")).to_contain_text("only dead letters")
+    await expect(page.get_by_role("article", name="busy")).to_contain_text("no request until")
+    busy.fault = None
+    await page.get_by_role("button", name="Retry busy now").click()
+    await until(lambda: busy.events)
 
 
 async def test_a_removed_targets_letters_are_not_offered(visit, gateway, backend, buffer):

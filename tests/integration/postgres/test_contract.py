@@ -21,7 +21,8 @@ class TestBuffer(BufferContract, SpaceContract, WindowContract):
         await buffer.append([record()])
         await consume(buffer.queue("a"), 1)
         async with buffer._store._flushing:  # the replay waits here, with its queue halted
-            replay = asyncio.create_task(buffer.admin._carry_out({"a": {"job": 1}}, True, False))
+            chosen = {"a": lambda _, after: [] if after else [1]}
+            replay = asyncio.create_task(buffer.admin._carry_out(chosen, False))
             await until(lambda: buffer.queue("a").rewinding)
             buffer._store.has_gone_back.set()
             await buffer.step_down()

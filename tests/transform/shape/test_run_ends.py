@@ -11,6 +11,7 @@ from tests.standins.datahub import DataHub
 from tests.standins.marquez import Marquez
 from tests.standins.openmetadata import OpenMetadata
 from tests.support.events import number_of, recorded, run_event, sample
+from tests.support.waiting import until
 from tests.targets.adapting import deliver, prepared, target_of
 from tests.transform.rewrite.support import Feed, column_lineage, dataset, names, reference
 from tests.transform.shape.runs import Run
@@ -171,15 +172,21 @@ async def test_a_dead_letter_still_tells_how_its_run_stands(gateway, backend, re
     events[2]["outputs"] = []
     status = 500 if reason == "poison" else 422
     marquez.fault = lambda event: status if number_of(event) == 2 else None
-    retry = {"poison_attempts": 2, "poison_seconds": 0.1, "suspect_seconds": 2}
+    retry = {"poison_attempts": 2, "poison_seconds": 0.1}
     limit = {"max_event_bytes": 3000} if reason == "unfit" else {}
     running = await gateway(targets={"marquez": marquez.target(retry=retry, **limit)})
     await running.accept(*events)
+    others = (run_event("other", 100 + n, inputs=[], outputs=[]) for n in range(100_000))
+
+    async def is_dead_among_other_events():
+        await running.accept(next(others))
+        return await running.metric("events_dead_total", reason=reason) == 1
+
+    await until(is_dead_among_other_events)
     await running.drained()
-    assert await running.metric("events_dead_total", reason=reason) == 1
-    # To tell a bad event from an outage, delivery sends the one before it again.
-    assert told({number_of(each): each for each in marquez.events}.values()) == got
-    assert marquez.events[-1]["outputs"] == events[0]["outputs"]
+    own = [each for each in marquez.events if each["job"]["name"] != "other"]
+    assert told(own) == got
+    assert own[-1]["outputs"] == events[0]["outputs"]
 
 
 _STEPS = st.tuples(

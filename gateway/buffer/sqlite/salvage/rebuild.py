@@ -29,7 +29,7 @@ from gateway.events.relations import run_key
 log = structlog.get_logger()
 
 _DRAFT, _WHOLE, _OLD = (f"{FILE_NAME}.{end}" for end in ("draft", "salvaged", "damaged"))
-_COPIED_AS_THEY_ARE = ("gaps", "footprint_gaps", "rewinds", "run_states", "salvages")
+_COPIED_AS_THEY_ARE = ("gaps", "footprint_gaps", "replay_steps", "run_states", "salvages")
 _SPARE_BYTES = 4 * 1024 * 1024
 _LOST_EVENT_BYTES = 400
 _CACHED_FOOTPRINT_BYTES = 8 * 1024 * 1024
@@ -108,7 +108,7 @@ class _Copy:
             kept = {k: row[k] for k in ("paused", "delivered", "dropped") if k in row}
             # As long as all are removed, no trigger queues the events for them.
             fresh = {"id": target, "name": name, "removed": 1}
-            self._insert("targets", fresh | kept | {"last_delivered": row.get("last_delivered")})
+            self._insert("targets", fresh | kept)
         for table in _COPIED_AS_THEY_ARE:
             for row in old.rows(table):
                 self._insert(table, row)
