@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.ecosystem.delivering import LAKE, deliver
 from tests.ecosystem.parts.relay import Relay
 from tests.ecosystem.parts.servers import Marquez
 from tests.ecosystem.recordings import PIPELINES
+from tests.order.hazards import HAZARDS, SETTINGS
+from tests.order.histories import as_sent, random_history
 from tests.standins.marquez_graph import MarquezGraph
 from tests.support.events import corpus
 from tests.support.interruptions import (
@@ -148,33 +151,53 @@ async def test_nor_does_anything_that_befalls_three_replicas(
     assert held(marquez) == serial
 
 
+@pytest.mark.parametrize("hazard", HAZARDS)
+async def test_delivery_does_no_harm_of_its_own(marquez, behind_gateway, hazard):
+    events = await hazard(*await behind_gateway(**SETTINGS))
+    found = held(marquez)
+
+    marquez.tables.clear()
+    await post_one_at_a_time(marquez, as_sent(events))
+
+    assert found == held(marquez)
+
+
 async def replayed(running, job):
-    await command(running, "replay", "--target", "marquez", "--job", job, "--wait")
+    arguments = "--target", "marquez", "--job", job, "--wait", "--json"
+    return json.loads(await command(running, "replay", *arguments))
 
 
 @pytest.mark.parametrize(
-    ("name", "job"), [("schema", "create"), ("chain", "write"), ("nested", "app")]
+    ("name", "job"),
+    [("schema", "create"), ("chain", "write"), ("chain", "read"), ("nested", "app")],
 )
-async def test_a_replay_from_a_write_only_adds_to_the_history(marquez, behind_gateway, name, job):
+async def test_a_replay_only_adds_to_the_history(marquez, behind_gateway, name, job):
     running, _ = await behind_gateway()
     await deliver(running, sequence(name))
     graph, history = held(marquez), marquez.tables.history()
 
-    await replayed(running, job)
+    assert "changes" not in await replayed(running, job)
 
     assert held(marquez) == graph
     grown = {table for table, rows in marquez.tables.history().items() if rows > history[table]}
-    assert grown == {"lineage_events", "run_states", "dataset_facets"}
+    assert grown - {"dataset_facets"} == {"lineage_events", "run_states"}
 
 
-async def test_a_replay_from_a_read_also_ties_it_to_the_newest_version(marquez, behind_gateway):
-    running, _ = await behind_gateway()
-    events = sequence("chain")
-    await deliver(running, events)
+@pytest.mark.parametrize("seed", range(3))
+async def test_replays_of_a_random_history_change_only_the_runs_that_they_name(
+    marquez, behind_gateway, seed
+):
+    events = random_history(random.Random(seed), 80)
+    running, relay = await behind_gateway()
+    await pause(running, relay, events)
+    before, descriptions, named = held(marquez), marquez.tables.descriptions(), set()
 
-    await replayed(running, "read")
+    for job in ("job-0", "job-3", "job-6", "job-9", "dag"):
+        named |= {each["run_id"] for each in (await replayed(running, job)).get("changes", ())}
 
-    expected = recorded_graph("chain", "serial")
-    reads = [expected["runs"][e["run"]["runId"]] for e in events if e["job"]["name"] == "read"]
-    reads[0]["inputs"] += reads[-1]["inputs"]
-    assert marquez.tables.graph() == expected
+    after, model = held(marquez), MarquezGraph(relay.events)
+    assert {run for run in after["runs"] if after["runs"][run] != before["runs"][run]} <= named
+    for part in ("jobs", "datasets", "tables"):
+        assert after[part] == before[part]
+    assert marquez.tables.descriptions() == descriptions == model.descriptions()
+    assert model.summary().items() <= after.items()

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.order.hazards import HAZARDS, SETTINGS
+from tests.order.histories import as_sent
 from tests.standins.marquez import Marquez
 from tests.standins.marquez_graph import MarquezGraph
 from tests.support.interruptions import (
@@ -62,3 +64,14 @@ async def test_a_crash_does_not_tie_a_read_to_a_later_write(backend, gateway):
     await crash_after(second_read, running, marquez, events[first_read:])
 
     assert marquez.graph() == recorded_graph("chain", "serial")
+
+
+@pytest.mark.parametrize("hazard", HAZARDS)
+async def test_delivery_does_no_harm_of_its_own(backend, gateway, hazard):
+    marquez = await backend(Marquez)
+    running = await gateway(targets={"marquez": marquez.target(**SETTINGS)})
+
+    serial = MarquezGraph(as_sent(await hazard(running, marquez)))
+
+    assert await running.metric("events_dead_total", reason="poison") == 0
+    assert (marquez.graph(), marquez.edges()) == (serial.summary(), serial.edges())
