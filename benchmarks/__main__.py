@@ -8,7 +8,18 @@ from pathlib import Path
 
 import click
 
-from benchmarks import backlog, datasets, large, lookup, peers, postgres, sending, slow, trimming
+from benchmarks import (
+    backlog,
+    datasets,
+    estate,
+    large,
+    lookup,
+    peers,
+    postgres,
+    sending,
+    slow,
+    trimming,
+)
 from benchmarks.backends import Backends
 from benchmarks.bench import Bench
 from benchmarks.processes import machine_ticks
@@ -18,6 +29,7 @@ PARTS = {
     "peers": peers.run,
     "large": large.run,
     "slow": slow.run,
+    "estate": estate.run,
     "backlog": backlog.run,
     "trimming": trimming.run,
     "postgres": postgres.run,

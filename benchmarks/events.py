@@ -23,14 +23,15 @@ def stream(
 ) -> Iterator[bytes]:
     """Endless distinct events: the jobs in turn, each with its own tables, in runs of two.
 
-    With `shared_table`, they also all read one.
+    With `shared_table`, they all write the same one.
     """
     markers = {"eventType": "@type", "eventTime": "@time"}
     template = compact({**_SAMPLE, **markers}).replace(b"daily_revenue", b"@job")
     template = template.replace(b"/customers", b"/@job_customers")
     template = template.replace(b"sales.customers", b"sales.@job_customers")
-    if not shared_table:
-        template = template.replace(b"public.orders", b"public.@job_orders")
+    template = template.replace(b"public.orders", b"public.@job_orders")
+    if shared_table:
+        template = template.replace(b'sales.@job"', b'sales.revenue"')
     template = template.replace(_SAMPLE["run"]["runId"].encode(), b"@run")
     by_job = [template.replace(b"@job", f"{name}_{job}".encode()) for job in range(jobs)]
     time = _START

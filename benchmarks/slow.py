@@ -3,11 +3,13 @@
 import asyncio
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from itertools import chain, islice
 
 import uvloop
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from benchmarks import events, subjects
 from benchmarks.backlog import Settings, preload
@@ -16,7 +18,7 @@ from benchmarks.report import table
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 
-_DELAY = 0.05
+DELAY = 0.05
 _EVENTS_PER_JOB = 200
 _COUNTED_SECONDS = 6
 
@@ -33,11 +35,11 @@ def run(bench: Bench) -> None:
     rows = []
     for name, (bodies, concurrency, at_once) in cases.items():
         rate = _rate(bench, concurrency, bodies)
-        rows.append([name, rate, share := rate / (at_once / _DELAY)])
+        rows.append([name, rate, share := rate / (at_once / DELAY)])
         bench.scorecard.judge(f"Share of {at_once} / 50 ms: {name}", [share], 0.85, 0.95)
     with Postgres(fsync="on") as server:
         rate = _rate(bench, 8, islice(events.stream(shared_table=True), 4000), server.buffer())
-    rows.append(["the same chain on PostgreSQL", rate, rate * _DELAY])
+    rows.append(["the same chain on PostgreSQL", rate, rate * DELAY])
     table("A backend that takes 50 ms", ["Pending", "events/s", "Share"], rows)
 
 
@@ -68,18 +70,25 @@ async def _serve_slowly(port: int) -> float:
     async def receive(request: web.Request) -> web.Response:
         nonlocal answered
         await request.read()
-        await asyncio.sleep(_DELAY)
+        await asyncio.sleep(DELAY)
         answered += 1
         return web.Response(status=201)
 
+    async with serving(receive, port):
+        await asyncio.sleep(1.5)
+        before, began = answered, time.monotonic()
+        await asyncio.sleep(_COUNTED_SECONDS)
+        return (answered - before) / (time.monotonic() - began)
+
+
+@asynccontextmanager
+async def serving(receive: Handler, port: int) -> AsyncIterator[None]:
     app = web.Application()
     app.router.add_post("/api/v1/lineage", receive)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
-    await asyncio.sleep(1.5)
-    before, began = answered, time.monotonic()
-    await asyncio.sleep(_COUNTED_SECONDS)
-    rate = (answered - before) / (time.monotonic() - began)
-    await runner.cleanup()
-    return rate
+    try:
+        yield
+    finally:
+        await runner.cleanup()
