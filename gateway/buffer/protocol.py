@@ -9,7 +9,7 @@ from msgspec import Struct
 from gateway.buffer.admin import BufferAdmin
 from gateway.config.sections.buffer import DatabaseSettings
 from gateway.events.model import Summary
-from gateway.events.relations import EventHead, Ordering
+from gateway.events.relations import EventHead, Ordering, run_id_of
 
 
 class CannotOpen(Exception):
@@ -85,7 +85,7 @@ class Entry(Struct, eq=False, gc=False):
 
     @property
     def run_id(self) -> str | None:
-        return self.run and self.run.partition(" ")[0]
+        return self.run and run_id_of(self.run)
 
 
 class RetainedEvent(Struct, gc=False):

@@ -77,6 +77,11 @@ class Gateways:
             first.setdefault(replica.buffer, replica)
         return list(first.values())
 
+    def require_one_buffer(self, numbered: str) -> None:
+        """For a command that is given ids."""
+        if self.incomplete or len(self.buffers) > 1:
+            raise click.UsageError(f"each buffer numbers its own {numbered}: give one --url")
+
     async def each(
         self,
         action: Callable[[Endpoint], Awaitable[_Result]],

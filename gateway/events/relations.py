@@ -174,3 +174,8 @@ def united(earlier: RelatedNames, new: RelatedNames) -> RelatedNames:
 def run_key(run_id: str | None, namespace: str, job: str) -> str | None:
     """Name a run for its state. Some producers give two jobs one run id."""
     return run_id and f"{run_id} {zlib.crc32(f'{namespace} {job}'.encode()):08x}"
+
+
+def run_id_of(key: str) -> str:
+    """Return the id in a `run_key`."""
+    return key.partition(" ")[0]

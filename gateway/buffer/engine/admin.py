@@ -24,7 +24,7 @@ from gateway.buffer.engine.replays import Chooser
 from gateway.buffer.order.replay_plan import ReplayPlan
 from gateway.buffer.protocol import Unavailable
 from gateway.config.sections.buffer import DatabaseSettings
-from gateway.events.relations import table_in_words
+from gateway.events.relations import run_id_of, table_in_words
 
 _LETTERS_PER_STEP = 500
 _REQUEST_SECONDS = 5
@@ -163,7 +163,7 @@ def _summary(plans: dict[str, ReplayPlan], dry_run: bool) -> Replayed:
         RunChange(
             target=target,
             job=job,
-            run_id=run.partition(" ")[0],
+            run_id=run_id_of(run),
             tables=sorted(map(table_in_words, tables)),
             is_certain=plan.is_for_marquez,
         )

@@ -18,7 +18,7 @@ from gateway.buffer.engine.events import head_at
 from gateway.buffer.engine.queue import TargetQueue, read_heads
 from gateway.buffer.order.lane import END
 from gateway.buffer.order.replay_plan import ReplayPlan, SentEvent, Standing
-from gateway.events.relations import EventHead
+from gateway.events.relations import EventHead, run_id_of
 from gateway.events.replay_tokens import with_only_inputs
 
 Chooser = Callable[[Database, int], list[int]]
@@ -95,7 +95,7 @@ def _sent_event(db: Database, target: int, position: int) -> SentEvent | None:
             AND id > ? AND EXISTS (SELECT 1 FROM outcomes CROSS JOIN heads ON heads.event = id
                 WHERE outcomes.event = id AND target = ? AND state IN ('delivered', 'done')
                 AND run = ?)""",
-        *(head.run.partition(" ")[0], head.job, position, target, head.run),
+        *(run_id_of(head.run), head.job, position, target, head.run),
     )
     return SentEvent(head, at or 0, last or position)
 
@@ -109,7 +109,7 @@ def store_plan(db: Database, target: int, plan: ReplayPlan, force: bool) -> None
             raise _needs_force(plan.first_chosen)
     token = secrets.token_hex(8)
     # A later step overrules an earlier one's token.
-    by_token: dict[str, list[int]] = {token: []}
+    by_token: dict[str, list[int]] = {}
     for event, inputs in plan.others.items():
         own = token if inputs is None else with_only_inputs(token, inputs)
         by_token.setdefault(own, []).append(event)
@@ -127,13 +127,13 @@ def advance(db: Database, target: int) -> bool:
     first = "SELECT step, token, events FROM replay_steps WHERE target = ? ORDER BY step LIMIT 1"
     for step, token, positions in db.rows(first, target):
         with db.transaction(synced=False):
-            queue_again(db, target, [*map(int, positions.split())], token)
+            _queue_again(db, target, [*map(int, positions.split())], token)
             db.run("DELETE FROM replay_steps WHERE target = ? AND step = ?", target, step)
         return True
     return False
 
 
-def queue_again(db: Database, target: int, positions: list[int], token: str) -> None:
+def _queue_again(db: Database, target: int, positions: list[int], token: str) -> None:
     # Events that are pending anyway get the token too: one may have been on its way when the
     # replay began, and a gateway downstream must not take its second coming for a duplicate.
     db.run(

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gateway.buffer.engine.clock import RowTimes
 from gateway.buffer.engine.database import Caller, Database
 from gateway.buffer.protocol import Outcome
-from gateway.events.relations import JOB_LINEAGE_PREFIX
+from gateway.events.relations import JOB_LINEAGE_PREFIX, run_id_of
 
 StoredState = tuple[bytes, float]
 """A state, and when it was written."""
@@ -34,13 +34,13 @@ def read_states(
 ) -> dict[int, dict[str, StoredState]]:
     """Take keys by target, and return a state for each."""
     # Format 1 of the SQLite buffer kept a run's state under its id alone.
-    keys = {form for each in wanted.values() for key in each for form in (key, _run_id(key))}
+    keys = {form for each in wanted.values() for key in each for form in (key, run_id_of(key))}
     query = "SELECT target, run_id, state, at FROM run_states WHERE target IN ? AND run_id IN ?"
     rows = db.rows(query, list(wanted), list(keys)) if keys else []
     found = {(target, key): (state, at) for target, key, state, at in rows}
     return {
         target: {
-            key: found.get((target, key)) or found.get((target, _run_id(key)), _NO_STATE)
+            key: found.get((target, key)) or found.get((target, run_id_of(key)), _NO_STATE)
             for key in each
         }
         for target, each in wanted.items()
@@ -54,10 +54,6 @@ def write_states(db: Database, states: Mapping[int, Mapping[str, bytes]], now: f
         db.run("DELETE FROM run_states WHERE target = ? AND run_id IN ?", target, list(own))
         rows += [(target, key, now, state) for key, state in own.items()]
     db.insert("run_states (target, run_id, at, state)", rows)
-
-
-def _run_id(key: str) -> str:
-    return key.partition(" ")[0]
 
 
 class RunStates:

@@ -45,8 +45,8 @@ def _with_query(command: Callable[..., Awaitable[None]]) -> Callable[..., Awaita
     async def run(gateways: Gateways, ids: tuple[str, ...] = (), **rest: Any) -> None:
         filters = {name: rest.pop(name, None) for name in ("target", "reason", "since", "until")}
         check_period(filters["since"], filters["until"])
-        if ids and (gateways.incomplete or len(gateways.buffers) > 1):
-            raise click.UsageError("each buffer numbers its own dead letters: give one --url")
+        if ids:
+            gateways.require_one_buffer("dead letters")
         await command(gateways, DeadLetterQuery(ids=ids, **filters), **rest)
 
     return run

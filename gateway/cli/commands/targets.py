@@ -27,8 +27,7 @@ async def skip(gateways: Gateways, event_id: str, target: str, as_json: bool) ->
     Example:
       lineage-gateway skip 812 --target catalog
     """
-    if gateways.incomplete or len(gateways.buffers) > 1:
-        raise click.UsageError("each buffer numbers its own events: give one --url")
+    gateways.require_one_buffer("events")
 
     async def give_up(replica: Endpoint) -> None:
         await replica.require_target(target)
