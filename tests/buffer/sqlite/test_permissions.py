@@ -45,9 +45,11 @@ def mode_of(file):
 
 
 def modes_in(directory):
+    """A draft of the index comes and goes at each start. It becomes the index, mode and all."""
     return {
         "filesets" if each.suffix == ".json" else each.name: mode_of(each)
         for each in directory.iterdir()
+        if not each.match("filesets-*.draft")
     }
 
 
