@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from yarl import URL
 
 from gateway.clients.client import Client
@@ -67,6 +67,8 @@ class _LoadedFileset(Struct):
 
 class _TableProperties(Struct):
     location: str | None = None
+    path: str | None = None
+    serde_path: str | None = field(default=None, name="serde.parameter.path")
 
 
 class _Table(Struct):
@@ -96,14 +98,16 @@ class MetalakeApi:
     async def names(self, *steps: str, **query: str) -> list[str]:
         return [each.name for each in (await self._get(_Listing, steps, **query)).identifiers]
 
-    async def locations(self, catalog: str, schema: str, collection: str, name: str) -> set[str]:
+    async def locations(
+        self, provider: str, catalog: str, schema: str, collection: str, name: str
+    ) -> set[str]:
         steps = catalog, "schemas", schema, collection, name
         if collection == "filesets":
             fileset = (await self._get(_LoadedFileset, steps)).fileset
             found = [fileset.storage_location, *(fileset.storage_locations or {}).values()]
         else:
             properties = (await self._get(_LoadedTable, steps)).table.properties
-            found = [properties.location] if properties else []
+            found = [_location(provider, properties)] if properties else []
         return set(filter(None, found))
 
     async def _get(self, shape: type[_Shape], steps: tuple[str, ...], **query: Any) -> _Shape:
@@ -126,6 +130,19 @@ class MetalakeApi:
         if reply.status in _UNAVAILABLE:
             raise CrawlFailed(problem)
         raise ReadFailed(problem, reply.status)
+
+
+def is_placeholder(location: str) -> bool:
+    """Spark makes such a location up for an external table in a format that Hive cannot read."""
+    return location.rstrip("/").endswith("-__PLACEHOLDER__")
+
+
+def _location(provider: str, properties: _TableProperties) -> str | None:
+    if provider == "lakehouse-paimon":
+        return properties.path
+    # Only Spark keeps the serde's path up to date, so a true `location` goes first.
+    places = properties.location, properties.serde_path
+    return next((each for each in places if each and not is_placeholder(each)), None)
 
 
 def _exception_in(reply: Reply) -> str:

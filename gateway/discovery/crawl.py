@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from gateway.discovery.api import CrawlFailed, MetalakeApi, ReadFailed
+from gateway.discovery.api import CrawlFailed, MetalakeApi, ReadFailed, is_placeholder
 from gateway.discovery.properties import describe, is_in_use, without_credentials
 from gateway.transform.rewrite.known import Known, KnownCatalog, Locations, Schemas
 
@@ -22,7 +22,7 @@ _NO_VIEWS = frozenset({404, 405, 406})
 
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
-_Place = tuple[str, str, str, str]
+_Place = tuple[KnownCatalog, str, str, str]
 """Catalog, schema, collection and name."""
 
 
@@ -167,7 +167,7 @@ class Crawl:
         for name in objects:
             full_name = f"{catalog.name}.{schema}.{name}"
             if collection == "filesets" or self._is_wanted(full_name):
-                self._listed[collection][full_name] = catalog.name, schema, collection, name
+                self._listed[collection][full_name] = catalog, schema, collection, name
 
     async def _views(self, catalog: str, schema: str) -> list[str]:
         try:
@@ -179,10 +179,13 @@ class Crawl:
 
     async def _load(self, place: _Place) -> None:
         catalog, schema, collection, name = place
-        if catalog in self._down:
+        if catalog.name in self._down:
             return
-        full_name = f"{catalog}.{schema}.{name}"
-        found = await self._ask(catalog, partial(self._api.locations, *place))
+        full_name = f"{catalog.name}.{schema}.{name}"
+        load = partial(
+            self._api.locations, catalog.provider, catalog.name, schema, collection, name
+        )
+        found = await self._ask(catalog.name, load)
         if collection == "tables":
             self._rotation.note(full_name, failed=found is None)
         if found is not None:
@@ -200,8 +203,16 @@ class Crawl:
             return None
 
 
-def only_wanted(locations: Locations, is_wanted: Callable[[str], bool]) -> Locations:
-    return {name: places for name, places in locations.items() if is_wanted(name)}
+def worth_keeping(locations: Locations, is_wanted: Callable[[str], bool]) -> Locations:
+    """Sift stored locations. A wanted table that is left out counts as new, so it is loaded first.
+
+    An earlier release stored Spark's placeholders, and no location for Paimon's tables.
+    """
+    return {
+        name: places
+        for name, places in locations.items()
+        if is_wanted(name) and places and not any(map(is_placeholder, places))
+    }
 
 
 def _existence(catalogs: Iterable[KnownCatalog]) -> Callable[[str], bool]:

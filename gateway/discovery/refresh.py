@@ -13,7 +13,7 @@ from gateway.clients.client import Client
 from gateway.clients.failures import NoAnswer
 from gateway.config.sections.rewrite import Discover
 from gateway.discovery.api import CrawlFailed, MetalakeApi
-from gateway.discovery.crawl import CONNECTIONS, Crawl, Rotation, only_wanted
+from gateway.discovery.crawl import CONNECTIONS, Crawl, Rotation, worth_keeping
 from gateway.discovery.index_file import Index, IndexFile, IndexStore, summarize
 from gateway.discovery.summary import IndexSummary
 from gateway.events.names import glob_matcher
@@ -48,7 +48,7 @@ class Discovery:
         self._file = IndexFile(store, settings.url, metalake, globs) if store else None
         self._is_wanted = glob_matcher(globs)
         index = start or (self._file.read() if self._file else Index())
-        wanted = only_wanted(index.known.table_locations, self._is_wanted)
+        wanted = worth_keeping(index.known.table_locations, self._is_wanted)
         known = structs.replace(index.known, table_locations=wanted)
         self.index = structs.replace(index, known=known)
         self.holding = index.read_at is None and settings.hold_seconds != 0

@@ -12,6 +12,7 @@ CATALOGS = "/api/metalakes/lake/catalogs"
 NEEDED = {
     *("code", "identifiers", "catalogs", "table", "fileset", "name", "provider"),
     *("location", "storageLocation", "storageLocations", "in-use"),
+    *("path", "serde.parameter.path"),
 }
 
 
@@ -56,3 +57,20 @@ async def test_a_disabled_catalog(lake):
     lake.disabled.add("pw")
     await assert_answers(lake, f"{CATALOGS}?details=true", "catalogs-one-disabled.details")
     await assert_answers(lake, f"{CATALOGS}/pw/schemas", "schemas-of-disabled", 409)
+
+
+@pytest.mark.parametrize("table", ["csv", "json", "delta", "parquet", "moved"])
+async def test_an_external_table_of_spark(lake, table):
+    name, path = f"hive.cellar.{table}", f"file:/srv/lake/files/{table}"
+    made_up = f"file:/srv/lake/hive/warehouse/cellar.db/{table}-__PLACEHOLDER__"
+    lake.catalogs["hive"] = "hive", {}
+    lake.objects[name] = path
+    lake.by_spark[name] = path if table in ("parquet", "moved") else made_up
+    request = f"{CATALOGS}/hive/schemas/cellar/tables/{table}"
+    await assert_answers(lake, request, f"table-hive-{table}")
+
+
+async def test_a_paimon_table(lake):
+    lake.catalogs["paimon"] = "lakehouse-paimon", {}
+    lake.objects["paimon.press.juice"] = "file:/srv/lake/paimon/press.db/juice"
+    await assert_answers(lake, f"{CATALOGS}/paimon/schemas/press/tables/juice", "table-paimon")

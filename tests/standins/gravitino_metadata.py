@@ -10,7 +10,8 @@ from tests.support.backend import Backend
 MEDIA_TYPE = "application/vnd.gravitino.v1+json"
 _TYPES = {"fileset": "fileset", "kafka": "messaging", "model": "model"}
 _COLLECTIONS = {"relational": "tables", "fileset": "filesets", "messaging": "topics"}
-_WITH_VIEWS = {"hive", "lakehouse-iceberg", "lakehouse-paimon"}
+_PAIMON = "lakehouse-paimon"
+_WITH_VIEWS = {"hive", "lakehouse-iceberg", _PAIMON}
 
 
 class MetadataApi(Backend):
@@ -25,6 +26,8 @@ class MetadataApi(Backend):
         self.catalogs, self.objects = catalogs or {}, objects or {}
         self.token, self.prefix = token, prefix
         self.views, self.disabled = set(), set()
+        self.by_spark = {}
+        """The `location` of each table that Spark made in a metastore. `objects` has its path."""
         self.loaded = []
         """The tables that were loaded, which the real server imports."""
         self.most_at_once = self._at_once = 0
@@ -100,7 +103,11 @@ class MetadataApi(Backend):
             default = {"storageLocation": place["unknown"]} if "unknown" in place else {}
             return _ok(fileset={"name": name, "storageLocations": place, **default})
         self.loaded.append(prefix + name)
-        return _ok(table={"name": name, "properties": {"location": place} if place else {}})
+        if prefix + name in self.by_spark:
+            properties = {"location": self.by_spark[prefix + name], "serde.parameter.path": place}
+        else:
+            properties = {"path" if described["provider"] == _PAIMON else "location": place}
+        return _ok(table={"name": name, "properties": {k: v for k, v in properties.items() if v}})
 
 
 def _ok(**content):
