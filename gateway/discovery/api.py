@@ -15,7 +15,7 @@ _HEADERS = {"Accept": "application/vnd.gravitino.v1+json"}
 _MAX_REPLY_BYTES = 32 * 1024 * 1024
 # These are about the server or our credentials, so asking on would only add to its load.
 _UNAVAILABLE = frozenset({401, 429, 503})
-# Gravitino answers 502 when it cannot reach the metastore or database behind one catalog.
+# Releases after 1.3.0 answer 502 when they cannot reach the metastore or database of a catalog.
 _BACKEND_DOWN = frozenset({502, 504})
 
 _Shape = TypeVar("_Shape")
@@ -35,6 +35,11 @@ class ReadFailed(Exception):
     @property
     def is_about_the_catalog(self) -> bool:
         return self.status is None or self.status in _BACKEND_DOWN
+
+    @property
+    def may_be_about_the_catalog(self) -> bool:
+        """Gravitino 1.3.0 answers alike for one broken table and for a backend that is down."""
+        return self.status == 500
 
 
 class CatalogAnswer(Struct):

@@ -36,7 +36,10 @@ class Rotation:
         """The one that failed longest ago comes first."""
 
     def choose(self, listed: Collection[str], located: Container[str]) -> list[str]:
-        """Return all new tables, then a share of those that failed, then of those known."""
+        """Return all new tables, then a share of those known, then of those that failed.
+
+        The failed come last, since one that always times out ends the reading of its catalog.
+        """
         self._failed = {name: None for name in self._failed if name in listed}
         others = sorted(name for name in listed if name not in self._failed)
         new = [name for name in others if name not in located]
@@ -45,7 +48,7 @@ class Rotation:
         due = (old[start:] + old[:start])[: self._reloads]
         if due:
             self.last_reloaded = due[-1]
-        return [*new, *list(self._failed)[: self._reloads], *due]
+        return [*new, *due, *list(self._failed)[: self._reloads]]
 
     def note(self, name: str, *, failed: bool) -> None:
         self._failed.pop(name, None)
@@ -132,7 +135,7 @@ class Crawl:
 
     async def _list_schemas(self, catalog: KnownCatalog) -> list[str]:
         names = partial(self._api.names, catalog.name, "schemas")
-        top = await self._ask(catalog.name, names)
+        top = await self._top_schemas(catalog.name)
         if top is None:
             return []
         found, kept = dict.fromkeys(top), []
@@ -149,6 +152,15 @@ class Crawl:
             found.update(dict.fromkeys(children or ()))
         self._schemas[catalog.name] = {name: before.get(name) for name in (*found, *kept)}
         return list(found)
+
+    async def _top_schemas(self, catalog: str) -> list[str] | None:
+        """A catalog that cannot list them counts as down."""
+        try:
+            return await self._api.names(catalog, "schemas")
+        except ReadFailed as error:
+            self.problems.append(str(error))
+            self._down.add(catalog)
+            return None
 
     async def _list_objects(self, catalog: KnownCatalog, schema: str) -> None:
         collection, schemas = _COLLECTIONS[catalog.type], self._schemas[catalog.name]
@@ -200,6 +212,9 @@ class Crawl:
             self.problems.append(str(error))
             if error.is_about_the_catalog:
                 self._down.add(catalog)
+            elif error.may_be_about_the_catalog and catalog not in self._down:
+                # Counting failures would take a row of broken tables for an outage.
+                await self._top_schemas(catalog)
             return None
 
 

@@ -74,3 +74,18 @@ async def test_a_paimon_table(lake):
     lake.catalogs["paimon"] = "lakehouse-paimon", {}
     lake.objects["paimon.press.juice"] = "file:/srv/lake/paimon/press.db/juice"
     await assert_answers(lake, f"{CATALOGS}/paimon/schemas/press/tables/juice", "table-paimon")
+
+
+@pytest.mark.parametrize(
+    ("path", "answer"),
+    [
+        ("schemas", "down-schemas"),
+        ("schemas/cellar/tables", "down-tables"),
+        ("schemas/cellar/views", "down-views"),
+        ("schemas/cellar/tables/csv", "down-table"),
+    ],
+)
+async def test_a_metastore_that_is_down(lake, path, answer):
+    lake.catalogs["hive"] = "hive", {}
+    lake.down.add("hive")
+    await assert_answers(lake, f"{CATALOGS}/hive/{path}", answer, 500)

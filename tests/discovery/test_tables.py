@@ -71,10 +71,10 @@ def test_new_tables_come_first_and_failed_ones_take_turns():
     rotation = Rotation(reloads=2, last_reloaded="b")
     for name in "xyz":
         rotation.note(name, failed=True)
-    assert rotation.choose(set("abcnxyz"), set("abc")) == list("nxyca")
+    assert rotation.choose(set("abcnxyz"), set("abc")) == list("ncaxy")
     rotation.note("x", failed=True)
     rotation.note("y", failed=False)
-    assert rotation.choose(set("abcxyz"), set("abcy")) == list("zxbc")
+    assert rotation.choose(set("abcxyz"), set("abcy")) == list("bczx")
 
 
 async def test_an_interrupted_load_keeps_its_progress(lake, discover):

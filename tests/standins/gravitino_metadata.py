@@ -26,6 +26,8 @@ class MetadataApi(Backend):
         self.catalogs, self.objects = catalogs or {}, objects or {}
         self.token, self.prefix = token, prefix
         self.views, self.disabled = set(), set()
+        self.down = set()
+        """The catalogs whose metastore cannot be reached."""
         self.by_spark = {}
         """The `location` of each table that Spark made in a metastore. `objects` has its path."""
         self.loaded = []
@@ -61,6 +63,8 @@ class MetadataApi(Backend):
             return self._catalogs(request.query.get("details") == "true")
         if steps[0] in self.disabled:
             return _error(409, 1009, "CatalogNotInUseException")
+        if steps[0] in self.down:
+            return _error(500, 1002, "RuntimeException")
         if len(steps) == 1:
             return self._schemas(steps[0], request.query.get("parentSchema", ""))
         return self._objects(*steps)
