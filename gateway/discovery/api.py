@@ -84,6 +84,10 @@ class _LoadedTable(Struct):
     table: _Table
 
 
+class _Configs(Struct):
+    authorizes: bool = field(name="gravitino.authorization.enable")
+
+
 class _Error(Struct):
     type: str
 
@@ -96,6 +100,14 @@ class MetalakeApi:
         self._server = URL(url)
         prefix = self._server.raw_path.rstrip("/").removesuffix("/api")
         self._catalogs_path = f"{prefix}/api/metalakes/{quote(metalake, safe='')}/catalogs"
+        self._configs_path = f"{prefix}/configs"
+
+    async def may_hide(self) -> bool:
+        """Whether lists may be filtered by privilege: yes, unless the server says otherwise."""
+        try:
+            return (await self._get_path(_Configs, self._configs_path, {})).authorizes
+        except (ReadFailed, CrawlFailed):  # a proxy may pass on nothing but /api
+            return True
 
     async def catalogs(self) -> list[CatalogAnswer]:
         return (await self._get(_Catalogs, (), details="true")).catalogs
@@ -117,6 +129,9 @@ class MetalakeApi:
 
     async def _get(self, shape: type[_Shape], steps: tuple[str, ...], **query: Any) -> _Shape:
         path = "/".join([self._catalogs_path, *(quote(step, safe="") for step in steps)])
+        return await self._get_path(shape, path, query)
+
+    async def _get_path(self, shape: type[_Shape], path: str, query: dict[str, Any]) -> _Shape:
         url = self._server.with_path(path, encoded=True).with_query({**self._server.query, **query})
         try:
             reply = await self._client.request(
@@ -130,7 +145,8 @@ class MetalakeApi:
             except (ValueError, RecursionError) as error:
                 problem = f"GET {path} is not answered as Gravitino would: {error}"
         else:
-            said = _exception_in(reply) if steps else self._client.excerpt(reply.body)
+            is_top = path == self._catalogs_path
+            said = self._client.excerpt(reply.body) if is_top else _exception_in(reply)
             problem = f"GET {path}: {reply.status} {said}".rstrip()
         if reply.status in _UNAVAILABLE:
             raise CrawlFailed(problem)

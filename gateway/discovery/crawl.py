@@ -16,6 +16,13 @@ from gateway.transform.rewrite.known import Known, KnownCatalog, Locations, Sche
 CONNECTIONS = 4
 
 _COLLECTIONS = {"relational": "tables", "messaging": "topics", "fileset": "filesets"}
+_PRIVILEGES = {
+    "catalogs": "USE_CATALOG",
+    "schemas": "USE_SCHEMA",
+    "tables": "SELECT_TABLE",
+    "topics": "CONSUME_TOPIC",
+    "filesets": "READ_FILESET",
+}
 _WITH_VIEWS = frozenset({"hive", "lakehouse-iceberg", "lakehouse-paimon"})
 # Older servers lack the route, and some backends of these providers have no views.
 _NO_VIEWS = frozenset({404, 405, 406})
@@ -64,6 +71,8 @@ class Crawl:
     ) -> None:
         """`is_wanted` tells whether a table's location is."""
         self.problems: list[str] = []
+        self.doubts: list[str] = []
+        """Where a missing privilege may have emptied the lists. That is no failure to read."""
         self._api = api
         self._last = last
         self._is_wanted = is_wanted
@@ -71,6 +80,8 @@ class Crawl:
         self._catalogs: dict[str, KnownCatalog] | None = None
         self._schemas: dict[str, Schemas] = {}
         self._down: set[str] = set()
+        self._with_objects: set[str] = set()
+        """Views do not count: Gravitino 1.3.0 lists them to every user."""
         self._has_all_lists = False
         self._listed: dict[str, dict[str, _Place]] = {"tables": {}, "filesets": {}}
         self._locations = {
@@ -89,14 +100,18 @@ class Crawl:
             if each.schemas is not None:
                 self._schemas[each.name] = dict(each.schemas)
         in_use = [catalogs[each.name] for each in listed if is_in_use(each)]
+        readable = [each for each in in_use if each.type in _COLLECTIONS]
         schemas: list[tuple[KnownCatalog, str]] = []
 
         async def list_schemas(catalog: KnownCatalog) -> None:
             schemas.extend([(catalog, name) for name in await self._list_schemas(catalog)])
 
-        await _in_parallel(list_schemas, (each for each in in_use if each.type in _COLLECTIONS))
+        await _in_parallel(list_schemas, readable)
         await _in_parallel(lambda each: self._list_objects(*each), schemas)
         self._has_all_lists = not self.problems
+        doubts = self._doubts_about(readable) if listed else [_doubt("the metalake", "catalogs")]
+        if self._has_all_lists and doubts and await self._api.may_hide():
+            self.doubts = doubts
 
     async def read_filesets(self) -> None:
         await _in_parallel(self._load, self._listed["filesets"].values())
@@ -129,6 +144,16 @@ class Crawl:
             for each in ("tables", "filesets")
         )
         return Known(catalogs, True, tables, filesets)
+
+    def _doubts_about(self, catalogs: Iterable[KnownCatalog]) -> list[str]:
+        return [
+            _doubt(
+                f"the catalog {each.name}",
+                _COLLECTIONS[each.type] if self._schemas.get(each.name) else "schemas",
+            )
+            for each in catalogs
+            if each.name not in self._with_objects
+        ]
 
     def _copy_of_schemas(self, catalog: str) -> Schemas | None:
         return dict(self._schemas[catalog]) if catalog in self._schemas else None
@@ -168,6 +193,8 @@ class Crawl:
         objects = await self._ask(catalog.name, partial(names, collection))
         if objects is None:
             return
+        if objects:
+            self._with_objects.add(catalog.name)
         views: Iterable[str] | None = ()
         if catalog.provider in _WITH_VIEWS:
             views = await self._ask(catalog.name, partial(self._views, catalog.name, schema))
@@ -228,6 +255,13 @@ def worth_keeping(locations: Locations, is_wanted: Callable[[str], bool]) -> Loc
         for name, places in locations.items()
         if is_wanted(name) and places and not any(map(is_placeholder, places))
     }
+
+
+def _doubt(place: str, collection: str) -> str:
+    return (
+        f"{place} lists no {collection}: it has none, "
+        f"or the user of rewrite.discover.auth lacks {_PRIVILEGES[collection]}"
+    )
 
 
 def _existence(catalogs: Iterable[KnownCatalog]) -> Callable[[str], bool]:

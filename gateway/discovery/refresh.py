@@ -84,7 +84,9 @@ class Discovery:
     async def probe(self) -> IndexSummary:
         """Read the lists once. No table is loaded, which would import it, and nothing is stored."""
         problems, ended = await self._read(lambda crawl: crawl.read_lists())
-        known = self._crawl.known() if self._crawl and ended else self.index.known
+        known = self.index.known
+        if self._crawl and ended:
+            known, problems = self._crawl.known(), problems + self._crawl.doubts
         index = structs.replace(_with_problems(self.index, problems), known=known)
         return summarize(self.metalake, self.settings.url, index)
 
@@ -113,10 +115,16 @@ class Discovery:
         # Later refreshes can fall back on what was known. The first has nothing to fall back on.
         if self.index.read_at is None:
             ended = ended and self._crawl is not None and self._crawl.is_whole
-        self.index = _with_problems(self.index, problems)
+        # An empty catalog looks the same, so a doubt is shown but neither holds nor is retried.
+        doubts = self._crawl.doubts if self._crawl else []
+        if doubts and doubts[0] not in self.index.problems:
+            self._log.warning(
+                "discovery may lack privileges", problem=doubts[0], problems=len(doubts)
+            )
+        self.index = _with_problems(self.index, problems + doubts)
         problems += await self._publish(ended=ended)
         self._crawl = None
-        self.index = _with_problems(self.index, problems)
+        self.index = _with_problems(self.index, problems + doubts)
         if problems:
             self.failures += 1
             result = "events wait for it" if self.holding else "what is known stays in use"

@@ -12,7 +12,7 @@ CATALOGS = "/api/metalakes/lake/catalogs"
 NEEDED = {
     *("code", "identifiers", "catalogs", "table", "fileset", "name", "provider"),
     *("location", "storageLocation", "storageLocations", "in-use"),
-    *("path", "serde.parameter.path"),
+    *("path", "serde.parameter.path", "gravitino.authorization.enable"),
 }
 
 
@@ -89,3 +89,16 @@ async def test_a_metastore_that_is_down(lake, path, answer):
     lake.catalogs["hive"] = "hive", {}
     lake.down.add("hive")
     await assert_answers(lake, f"{CATALOGS}/hive/{path}", answer, 500)
+
+
+async def test_lists_leave_out_what_the_user_may_not_read(lake):
+    await assert_answers(lake, "/configs", "configs-authorization-off")
+    lake.privileges = set()
+    await assert_answers(lake, "/configs", "configs-authorization-on")
+    await assert_answers(lake, f"{CATALOGS}?details=true", "hidden-catalogs")
+    lake.privileges.add("USE_CATALOG")
+    await assert_answers(lake, f"{CATALOGS}/ice/schemas", "hidden-schemas")
+    lake.privileges.add("USE_SCHEMA")
+    await assert_answers(lake, f"{CATALOGS}/ice/schemas/sales/tables", "hidden-tables")
+    lake.privileges.add("SELECT_TABLE")
+    await assert_answers(lake, f"{CATALOGS}/files/schemas/raw/filesets", "hidden-filesets")

@@ -10,6 +10,7 @@ from tests.support.backend import Backend
 MEDIA_TYPE = "application/vnd.gravitino.v1+json"
 _TYPES = {"fileset": "fileset", "kafka": "messaging", "model": "model"}
 _COLLECTIONS = {"relational": "tables", "fileset": "filesets", "messaging": "topics"}
+_PRIVILEGES = {"tables": "SELECT_TABLE", "filesets": "READ_FILESET", "topics": "CONSUME_TOPIC"}
 _PAIMON = "lakehouse-paimon"
 _WITH_VIEWS = {"hive", "lakehouse-iceberg", _PAIMON}
 
@@ -26,6 +27,10 @@ class MetadataApi(Backend):
         self.catalogs, self.objects = catalogs or {}, objects or {}
         self.token, self.prefix = token, prefix
         self.views, self.disabled = set(), set()
+        self.privileges = None
+        """With authorization on, those that the user has on the metalake. Views need none."""
+        self.configs_status = 200
+        """What a proxy in front answers for /configs."""
         self.down = set()
         """The catalogs whose metastore cannot be reached."""
         self.by_spark = {}
@@ -39,6 +44,15 @@ class MetadataApi(Backend):
         for step in ("", "/{catalog}/schemas", "/{schema}/{collection}", "/{name}"):
             path += step
             app.router.add_get(path, self.answer)
+        app.router.add_get(f"{self.prefix}/configs", self._configs)
+
+    async def _configs(self, request):
+        if self.configs_status != 200:
+            return web.Response(status=self.configs_status)
+        return web.json_response({"gravitino.authorization.enable": self.privileges is not None})
+
+    def _visible(self, names, privilege):
+        return names if self.privileges is None or privilege in self.privileges else []
 
     async def answer(self, request):
         self.requests.append(request.headers)
@@ -70,9 +84,10 @@ class MetadataApi(Backend):
         return self._objects(*steps)
 
     def _catalogs(self, details):
+        names = self._visible(self.catalogs, "USE_CATALOG")
         if not details:
-            return _listing([], self.catalogs)
-        return _ok(catalogs=[self._catalog(name) for name in sorted(self.catalogs)])
+            return _listing([], names)
+        return _ok(catalogs=[self._catalog(name) for name in sorted(names)])
 
     def _catalog(self, name):
         provider, properties = self.catalogs[name]
@@ -89,7 +104,7 @@ class MetadataApi(Backend):
         full = {name.split(".")[1] for name in self.objects if name.startswith(f"{catalog}.")}
         nested = [levels for each in full if (levels := each.split(":"))[: len(above)] == above]
         below = {":".join(levels[: len(above) + 1]) for levels in nested if levels != above}
-        return _listing([catalog], below)
+        return _listing([catalog], self._visible(below, "USE_SCHEMA"))
 
     def _objects(self, catalog, schema, collection, name=None):
         described, prefix = self._catalog(catalog), f"{catalog}.{schema}."
@@ -97,7 +112,7 @@ class MetadataApi(Backend):
         if not is_views and collection != _COLLECTIONS.get(described["type"]):
             return _error(405, 1006, "UnsupportedOperationException")
         if name is None:
-            known = self.views if is_views else self.objects
+            known = self.views if is_views else self._visible(self.objects, _PRIVILEGES[collection])
             names = [each.removeprefix(prefix) for each in known if each.startswith(prefix)]
             return _listing([catalog, schema], names)
         if prefix + name not in self.objects:
