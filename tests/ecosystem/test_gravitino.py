@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from gateway.clients.client import Client
+from gateway.discovery.api import MetalakeApi
+from gateway.discovery.crawl import CONNECTIONS, Crawl, Rotation
+from gateway.transform.rewrite.known import NOTHING_KNOWN
+from tests.discovery.support import rewrite_for
 from tests.ecosystem.delivering import (
     EVENT_SETS,
     IMPATIENT,
@@ -13,7 +18,9 @@ from tests.ecosystem.delivering import (
     mentions,
     run_events,
 )
+from tests.ecosystem.parts.processes import Process
 from tests.ecosystem.parts.servers import orchard_catalogs
+from tests.ecosystem.parts.spark import spark4_submit
 from tests.support.events import run_event, sample
 from tests.support.waiting import until
 
@@ -148,3 +155,74 @@ async def test_discovery_names_tables_with_no_entries(tmp_path, orchard, graviti
         "pg.public.pears",
         "ice.press.boxes",
     ]
+
+
+async def names_of_paths(gravitino, gateway, paths):
+    """What a gateway that discovers every table's location calls these bare paths."""
+    discover = {"url": gravitino.url, "table_locations": ["*"]}
+    running = await gateway(
+        rewrite={**LAKE, "discover": discover}, targets={"lake": gravitino.target()}
+    )
+    inputs = [{"namespace": "file", "name": str(path)} for path in paths]
+    await deliver(running, [run_event(inputs=inputs, outputs=[])])
+    assert await running.metric("discovery_problems") == 0, running.logs()
+    (event,) = await gravitino.logged(1)
+    return [dataset["name"] for dataset in datasets(event)]
+
+
+async def test_discovery_names_the_paths_of_sparks_external_tables(
+    tmp_path, gravitino, metastore, gateway
+):
+    settings = {
+        "spark.hadoop.hive.metastore.uris": metastore.uri,
+        "spark.sql.warehouse.dir": metastore.warehouse,
+    }
+    command, env = spark4_submit("external_job.py", settings, tmp_path / "files", name="register")
+    await Process(command, tmp_path / "job", env).finish()
+    await gravitino.create_lake()
+    await gravitino.create_table_catalogs({"hive": ("hive", {"metastore.uris": metastore.uri})})
+    paths = {
+        **{
+            name: tmp_path / "files" / name for name in ("csv", "json", "delta", "parquet", "moved")
+        },
+        "managed": metastore.warehouse / "cellar.db/managed",
+    }
+
+    names = await names_of_paths(gravitino, gateway, paths.values())
+
+    assert names == [f"hive.cellar.{table}" for table in paths]
+
+
+async def test_discovery_names_the_path_of_a_paimon_table(tmp_path, gravitino, gateway):
+    await gravitino.create_lake()
+    properties = {"catalog-backend": "filesystem", "warehouse": (tmp_path / "vats").as_uri()}
+    await gravitino.create_table_catalogs({"paimon": ("lakehouse-paimon", properties)})
+    await gravitino.create("catalogs/paimon/schemas", "press")
+    columns = [{"name": "kilos", "type": "integer"}]
+    await gravitino.create("catalogs/paimon/schemas/press/tables", "juice", columns=columns)
+
+    names = await names_of_paths(gravitino, gateway, [tmp_path / "vats/press.db/juice/bucket-0"])
+
+    assert names == ["paimon.press.juice"]
+
+
+async def test_a_refresh_leaves_a_stopped_metastore_alone(gravitino, metastore):
+    await gravitino.create_lake()
+    await gravitino.create_table_catalogs({"hive": ("hive", {"metastore.uris": metastore.uri})})
+    columns = [{"name": "kilos", "type": "integer"}]
+    for number in range(5 * CONNECTIONS):
+        await gravitino.create(
+            "catalogs/hive/schemas/default/tables", f"t{number}", columns=columns
+        )
+    client = Client(rewrite_for(gravitino).discover, CONNECTIONS)
+    api = MetalakeApi(client, gravitino.url, "lake")
+    crawl = Crawl(api, NOTHING_KNOWN, lambda table: True, Rotation(reloads=1))
+    try:
+        await crawl.read_lists()
+        metastore.kill()
+        await crawl.read_locations()
+    finally:
+        await client.close()
+
+    assert 0 < len(crawl.problems) <= 2 * CONNECTIONS
+    assert all(": 500 " in problem for problem in crawl.problems)
