@@ -39,6 +39,23 @@ async def failing_job(directory, postgres, url):
     )
 
 
+async def totals_job(directory, postgres, url, database, column):
+    """Its catalog `marts` is the warehouse `ice` in the directory, and `shop` is the database."""
+    postgres.sql(
+        database, f"CREATE TABLE orders (id int, {column} int); INSERT INTO orders VALUES (1, 30)"
+    )
+    catalogs = {
+        "marts": ICEBERG,
+        "marts.type": "hadoop",
+        "marts.warehouse": (directory / "ice").as_uri(),
+        "shop": JDBC,
+        "shop.url": jdbc_login(postgres, database),
+    }
+    settings = catalog_settings(catalogs) | lineage_settings(url, KEY)
+    settings["spark.openlineage.appName"] = f"totals_of_{database}"
+    await submit("totals_job.py", directory, settings, column)
+
+
 async def dbt_build(directory, postgres, url, *options):
     scripts = installed("dbt/bin")
     env = {

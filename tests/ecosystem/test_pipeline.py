@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.ecosystem.delivering import LAKE, column_edges, deliver, namespaces, table_edges
+from tests.ecosystem.delivering import (
+    LAKE,
+    column_edges,
+    deliver,
+    drawn_edges,
+    namespaces,
+    settle,
+    table_edges,
+)
+from tests.ecosystem.pipelines import totals_job
 from tests.standins.gravitino_metadata import MetadataApi
 from tests.standins.marquez import Marquez
 from tests.support.postgres import PASSWORD, USER
@@ -20,6 +29,7 @@ EDGES = {
     (BOTTLES, STOCK),  # Airflow again
 }
 GOVERNED = {name for edge in EDGES for name in edge}
+ORDERS, TOTALS = "shop.public.orders", "marts.mart.totals"
 
 
 def delta_locations(recording):
@@ -72,30 +82,35 @@ async def test_every_table_has_one_name(delta_pipeline, backend, gateway):
     assert_one_connected_graph(marquez.events, marquez.graph())
 
 
-async def govern(gravitino, postgres, recording):
-    """Registers what the pipeline left behind, under catalog names that no producer knows."""
-
-    async def catalog(name, provider, **properties):
-        fields = {"type": "RELATIONAL", "provider": provider, "properties": properties}
-        await gravitino.create("catalogs", name, **fields)
-
-    await gravitino.create_lake()
-    await gravitino.create_fileset("export", main=recording.directory / "export")
-    database = {
-        "jdbc-url": postgres.jdbc_url("orchard"),
-        "jdbc-database": "orchard",
+def database_catalog(postgres, database):
+    return "jdbc-postgresql", {
+        "jdbc-url": postgres.jdbc_url(database),
+        "jdbc-database": database,
         "jdbc-driver": "org.postgresql.Driver",
         "jdbc-user": USER,
         "jdbc-password": PASSWORD,
     }
-    await catalog("pg", "jdbc-postgresql", **database)
-    hadoop = {
+
+
+def warehouse_catalog(directory):
+    return "lakehouse-iceberg", {
         "catalog-backend": "custom",
         "catalog-backend-impl": "org.apache.iceberg.hadoop.HadoopCatalog",
+        **dict.fromkeys(["uri", "warehouse"], directory.as_uri()),
     }
-    warehouse = (recording.directory / "vats").as_uri()
-    await catalog("ice", "lakehouse-iceberg", uri=warehouse, warehouse=warehouse, **hadoop)
-    await catalog("delta", "lakehouse-generic")
+
+
+async def govern(gravitino, postgres, recording):
+    """Registers what the pipeline left behind, under catalog names that no producer knows."""
+    await gravitino.create_lake()
+    await gravitino.create_fileset("export", main=recording.directory / "export")
+    await gravitino.create_table_catalogs(
+        {
+            "pg": database_catalog(postgres, "orchard"),
+            "ice": warehouse_catalog(recording.directory / "vats"),
+            "delta": ("lakehouse-generic", {}),
+        }
+    )
     await gravitino.create("catalogs/delta/schemas", "cellar")
     for table, location in delta_locations(recording).items():
         await gravitino.create(
@@ -106,15 +121,63 @@ async def govern(gravitino, postgres, recording):
         )
 
 
-async def test_real_gravitino_names_every_table_for_real_marquez(
-    gravitino, marquez, postgres, delta_pipeline, gateway
+async def shown_of(marquez, names):
+    """What Marquez shows of these datasets, with each edge that touches one of them."""
+    listed = (await marquez.get("namespaces/lake/datasets", limit=1000))["datasets"]
+    versions, edges = marquez.tables.graph()["datasets"], marquez.tables.edges()
+    keys = {f"lake:{name}" for name in names}
+    return {
+        "columns": {
+            each["name"]: [field["name"] for field in each["fields"]]
+            for each in listed
+            if each["name"] in names
+        },
+        "versions": {key: versions[key] for key in keys},
+        "edges": [edge for edge in edges["tables"] if edge[-1] in keys],
+        "column edges": [
+            edge for edge in edges["columns"] if keys & {end.split()[0] for end in edge[::2]}
+        ],
+    }
+
+
+async def test_real_gravitino_names_every_table_and_development_leaves_them_alone(
+    tmp_path, gravitino, marquez, postgres, delta_pipeline, gateway
 ):
+    """One test for both, since the servers are slow to start."""
     recording = delta_pipeline.restore(postgres)
     await govern(gravitino, postgres, recording)
+    lake, devlake = tmp_path / "lake", tmp_path / "devlake"
+    (lake / "ice").mkdir(parents=True)
+    shop, shop_dev = map(postgres.create_database, ["shop", "shop_dev"])
+    await gravitino.create_table_catalogs(
+        {"marts": warehouse_catalog(lake / "ice"), "shop": database_catalog(postgres, shop)}
+    )
     running = await gateway(rewrite=discovering(gravitino), targets={"marquez": marquez.target()})
 
     await deliver(running, recording.events)
 
     sent = (await marquez.get("events/lineage", limit=1000))["events"]
     assert_one_connected_graph(sent, marquez.tables.graph())
+
+    await totals_job(lake, postgres, running.url, shop, "kilos")
+    await settle(running)
+
+    governed = GOVERNED | {ORDERS, TOTALS}
+    production = await shown_of(marquez, governed)
+    assert production["columns"].keys() == governed
+    assert production["columns"][ORDERS] == production["columns"][TOTALS] == ["id", "kilos"]
+    assert (f"lake:{ORDERS}", f"lake:{TOTALS}") in drawn_edges(production["edges"])
+
+    # The same catalogs, schemas and tables by name, in another warehouse and another database.
+    await totals_job(devlake, postgres, running.url, shop_dev, "trial")
+    await settle(running)
+
+    assert await shown_of(marquez, governed) == production
+    orders = f"postgres://127.0.0.1:{postgres.port}/shop_dev.public.orders"
+    totals = f"file:{devlake}/ice/mart/totals"
+    everything = {f"lake:{name}" for name in (*governed, orders, totals)}
+    assert marquez.tables.graph()["datasets"].keys() == everything
+    development = await shown_of(marquez, {orders, totals})
+    assert development["columns"] == {orders: ["id", "trial"], totals: ["id", "trial"]}
+    assert drawn_edges(development["edges"]) == {(f"lake:{orders}", f"lake:{totals}")}
     assert await running.metric("discovery_failures_total") == 0
