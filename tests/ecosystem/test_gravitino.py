@@ -214,7 +214,8 @@ async def test_a_refresh_leaves_a_stopped_metastore_alone(gravitino, metastore):
         await gravitino.create(
             "catalogs/hive/schemas/default/tables", f"t{number}", columns=columns
         )
-    client = Client(rewrite_for(gravitino).discover, CONNECTIONS)
+    # Requests queue up in Gravitino, and a timeout would end the reading by itself.
+    client = Client(rewrite_for(gravitino, timeout_seconds=300).discover, CONNECTIONS)
     api = MetalakeApi(client, gravitino.url, "lake")
     crawl = Crawl(api, NOTHING_KNOWN, lambda table: True, Rotation(reloads=1))
     try:
