@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "config": {"clients", "targets.registry"},
     "transform": {SECTIONS, "targets.base", "targets.reasons"},
     "discovery": {"config", "clients", "transform"},
-    "locations": {"config", "transform", "buffer.protocol"},
+    "locations": {"config", "transform", "buffer.protocol", "buffer.admin"},
     "buffer": {"config"},
     "ingest": {"config", "clients", "buffer"},
     "delivery": {SECTIONS, "transform", "buffer", "targets.base"},

@@ -31,7 +31,8 @@ class DatasetsApi:
             web.get("/api/datasets/one", self._one),
             web.get("/api/datasets/all", self._all, allow_head=False),
             web.get("/api/datasets/outcomes", self._outcomes, allow_head=False),
-            web.get("/api/datasets/knowledge", self._knowledge),
+            web.get("/api/datasets/knowledge", self._knowledge, allow_head=False),
+            web.get("/api/datasets/owners", self._owners, allow_head=False),
         ]
 
     async def _page(self, request: web.Request) -> web.Response:
@@ -55,8 +56,13 @@ class DatasetsApi:
         pages = outcomes_in_use(self._index)
         return await reply_lines(request, (msgspec.json.encode(each) async for each in pages))
 
-    async def _knowledge(self, request: web.Request) -> web.Response:
-        return reply(knowledge_in(self._index.pipelines()))
+    async def _knowledge(self, request: web.Request) -> web.StreamResponse:
+        parts = knowledge_in(self._index.pipelines())
+        return await reply_lines(request, (msgspec.json.encode(each) async for each in parts))
+
+    async def _owners(self, request: web.Request) -> web.StreamResponse:
+        pages = self._index.owners(parameters(request, DatasetQuery))
+        return await reply_lines(request, (msgspec.json.encode(each) async for each in pages))
 
     async def _whole(self, query: DatasetQuery) -> DatasetPage:
         pages = [page async for page in self._index.datasets(query)]

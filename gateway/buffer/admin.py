@@ -223,6 +223,9 @@ class Inspector(Protocol):
     def footprints(self) -> AsyncIterator[list[RetainedFootprint]]:
         """Yield pages that count each retained event once. A footprint may be on several."""
 
+    async def first_uses(self) -> list[tuple[int, str, float]]:
+        """Return each footprint's id with each key that sent it, and when, in that order."""
+
     async def last_completed_run(self, namespace: str, job: str) -> CompletedRun | None:
         """Pass over runs that also failed or were aborted, and history sent for some targets."""
 

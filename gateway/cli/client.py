@@ -29,6 +29,7 @@ from gateway.datasets.model import (
     EventSelector,
     FootprintOutcomes,
     Knowledge,
+    NameOwner,
 )
 from gateway.discovery.summary import IndexSummary
 from gateway.imports.messages import ImportReport
@@ -79,8 +80,13 @@ class AdminClient:
     async def indexes(self) -> list[IndexSummary]:
         return (await self.status()).discovery
 
-    async def knowledge(self) -> Knowledge:
-        return await self._ask(Knowledge, "GET", "datasets/knowledge")
+    async def knowledge(self) -> AsyncIterator[Knowledge]:
+        async for line in self._lines("datasets/knowledge"):
+            yield msgspec.json.decode(line, type=Knowledge)
+
+    async def owners(self, query: DatasetQuery) -> AsyncIterator[list[NameOwner]]:
+        async for line in self._lines("datasets/owners", search=query.search, target=query.target):
+            yield msgspec.json.decode(line, type=list[NameOwner])
 
     async def event(self, event_id: str) -> tuple[StoredEvent, bytes]:
         opened = await self._ask(messages.OpenedEvent, "GET", f"events/{_segment(event_id)}")

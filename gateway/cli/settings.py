@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gateway.config.loading import Loaded
     from gateway.config.root import Config
     from gateway.discovery.manager import Rewrites
-    from gateway.locations.learner import Learner
+    from gateway.locations.memory import Memory
     from gateway.transform.pipeline import Pipeline
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
@@ -56,16 +56,16 @@ def stored_rewrites(config: "Config") -> "Rewrites":
 def pipelines_of(
     config: "Config",
     names: Iterable[str],
-    learner: "Learner | None" = None,
+    memory: "Memory | None" = None,
     rewrites: "Rewrites | None" = None,
 ) -> dict[str, "Pipeline"]:
     """Build targets' pipelines as the gateway would, with what it has discovered and learned."""
     from gateway.service.routing import pipeline_for
-    from gateway.service.stored_names import stored_learner
+    from gateway.service.stored_names import stored_memory
 
     names = list(names or config.targets)
     for name in names:
         if name not in config.targets:
             raise BadConfig(no_such_target(name, config.targets))
-    rewrites, learner = rewrites or stored_rewrites(config), learner or stored_learner(config)
-    return {name: pipeline_for(name, config, rewrites, learner) for name in names}
+    rewrites, memory = rewrites or stored_rewrites(config), memory or stored_memory(config)
+    return {name: pipeline_for(name, config, rewrites, memory) for name in names}

@@ -28,6 +28,7 @@ from gateway.datasets.model import (
     EventSelector,
     FootprintOutcomes,
     Knowledge,
+    NameOwner,
 )
 from gateway.datasets.without_outputs import jobs_without_outputs
 from gateway.discovery.manager import Rewrites
@@ -91,7 +92,11 @@ class StoppedBuffer:
     async def indexes(self) -> list[IndexSummary]:
         return [replace(each, holding=False) for each in self._rewrites.summaries()]
 
-    async def knowledge(self) -> Knowledge:
+    def owners(self, query: DatasetQuery) -> AsyncIterator[list[NameOwner]]:
+        self._require_targets()
+        return self._index.owners(query)
+
+    def knowledge(self) -> AsyncIterator[Knowledge]:
         self._require_targets()
         return knowledge_in(self._pipelines)
 

@@ -15,7 +15,7 @@ from gateway.datasets.model import FootprintOutcomes, Knowledge, NameAtTarget, N
 from gateway.datasets.naming import (
     LARGE_FOOTPRINT,
     NamedFootprint,
-    claims_for,
+    learned_for,
     names_by_target,
     why_skipped,
     why_unnamed,
@@ -93,7 +93,7 @@ class Comparison:
         own = [Named(*identifier_of(each)) for each in datasets(event)]
         job = identifier_of(event["job"]) if "job" in event else ("", "")
         self._parents.update(each for each in parent_jobs(event) if each != job)
-        names = names_by_target(draft, event, footprint.groups, claims_for(draft, footprint))
+        names = names_by_target(draft, event, footprint.groups, learned_for(draft, footprint))
         drafted = _outcomes(draft, event, footprint, names)
         groups = footprint.groups
         absent = TargetOutcome(
@@ -185,11 +185,11 @@ def _outcome(
     footprint: RetainedFootprint,
     names: list[SentName | None],
 ) -> TargetOutcome:
-    groups, claims = footprint.groups, pipeline.claims_at(footprint.last_at)
+    groups, learned = footprint.groups, pipeline.learned_at(footprint.last_at)
     skips = [why_skipped(pipeline, target, event, group) for group in groups]
     try:
         # Outputs that are carried to the run's next event name its job there.
-        job = pipeline.sent.job(event, claims) if any(names) or not all(skips) else None
+        job = pipeline.sent.job(event, learned) if any(names) or not all(skips) else None
     except Exception as error:
         job, skips = None, [each or why_unnamed(error) for each in skips]
     undecided = [
@@ -204,15 +204,15 @@ def _order(change: NameChange) -> tuple[str, ...]:
     return change.target, change.namespace, change.name, str(change.before), str(change.after)
 
 
-def knowledge_in(pipelines: Mapping[str, Pipeline]) -> Knowledge:
-    """Return what a gateway has discovered and learned, which a draft config would start from."""
-    knowledge = Knowledge({}, {})
-    for each in pipelines.values():
-        if each.rewriter and (key := index_key(each.rewriter.settings)):
-            knowledge.discovered[key] = each.rewriter.known
-        if each.claims:
-            knowledge.learned = each.claims.histories
-    return knowledge
+async def knowledge_in(pipelines: Mapping[str, Pipeline]) -> AsyncIterator[Knowledge]:
+    """Yield what a gateway has discovered and learned, which a draft config would start from."""
+    rewriters = (each.rewriter for each in pipelines.values() if each.rewriter)
+    yield Knowledge({key: each.known for each in rewriters if (key := index_key(each.settings))})
+    # A target without a rewrite has it too, since a draft may give it one.
+    for learned in [each.learned for each in pipelines.values() if each.learned][:1]:
+        pages = learned.pages()
+        while page := await asyncio.to_thread(next, pages, None):
+            yield Knowledge(learned=page)
 
 
 def index_key(rewrite: Rewrite) -> str | None:

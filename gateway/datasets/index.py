@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from gateway.buffer.admin import EventQuery, FootprintFilter, Inspector, NotFound, StoredEvent
 from gateway.datasets.listing import Listing
-from gateway.datasets.model import DatasetPage, DatasetQuery, EventSelector, Named
+from gateway.datasets.model import DatasetPage, DatasetQuery, EventSelector, Named, NameOwner
 from gateway.datasets.naming import Appearance, FootprintNamer, in_turns
+from gateway.datasets.owners import list_owners
 from gateway.datasets.selecting import folded, longest_word, spellings
 from gateway.events.identifiers import derived_run_id
 from gateway.transform.pipeline import Pipeline
@@ -34,9 +35,7 @@ class DatasetIndex:
     async def datasets(self, query: DatasetQuery) -> AsyncIterator[DatasetPage]:
         """Yield empty pages that tell how far the reading is, and then the datasets."""
         namer = self.namer()
-        if query.target is not None and query.target not in namer.pipelines:
-            known = ", ".join(namer.pipelines) or "none"
-            raise NotFound(f"there is no target {query.target!r}; the targets are: {known}")
+        self._chosen(query.target)
         listing = Listing([*namer.pipelines], query)
         page = DatasetPage(resolves=any(query.target in (None, e) for e in self.resolving()))
         told_at = monotonic()
@@ -52,6 +51,9 @@ class DatasetIndex:
         page.complete = listing.complete
         async for datasets, total in listing.pages():
             yield msgspec.structs.replace(page, datasets=datasets, total=total)
+
+    def owners(self, query: DatasetQuery) -> AsyncIterator[list[NameOwner]]:
+        return list_owners(self._chosen(query.target), query.search)
 
     async def search(
         self, query: EventQuery, selector: EventSelector, limit: int
@@ -92,6 +94,13 @@ class DatasetIndex:
         if (pipelines := self.pipelines()) != self._last_namer.pipelines:
             self._last_namer = FootprintNamer(pipelines)
         return self._last_namer
+
+    def _chosen(self, target: str | None) -> Mapping[str, Pipeline]:
+        pipelines = self.pipelines()
+        if target is not None and target not in pipelines:
+            known = ", ".join(pipelines) or "none"
+            raise NotFound(f"there is no target {target!r}; the targets are: {known}")
+        return pipelines if target is None else {target: pipelines[target]}
 
     async def _footprints_with(self, selector: EventSelector) -> frozenset[int]:
         text = selector.dataset or ""

@@ -8,7 +8,6 @@ from gateway.buffer.admin import RetainedFootprint
 from gateway.events.names import SentName
 from gateway.transform.rewrite.decision import Suggestion
 from gateway.transform.rewrite.known import Known
-from gateway.transform.rewrite.learned import Histories
 
 ConflictKind = Literal["twins", "merged", "split"]
 """Likely one object under several names; several objects under one; one name sent as several."""
@@ -146,8 +145,21 @@ class FootprintOutcomes(Struct, array_like=True, gc=False):
 
 
 class Knowledge(Struct):
-    """What a gateway has discovered and learned."""
+    """A part of what a gateway has discovered and learned."""
 
-    discovered: dict[str, Known]
+    discovered: dict[str, Known] = {}
     """By `index_key`."""
-    learned: Histories
+    learned: list[tuple[int, int, bytes]] = []
+    """Rows as they are stored."""
+
+
+class NameOwner(Struct, frozen=True, gc=False):
+    """The store that has a name at a target."""
+
+    target: str
+    name: str
+    owner: str | None
+    """None where an entry or Gravitino puts the catalog in a store that has sent no such table."""
+    since: float
+    refused: tuple[str, ...]
+    """The stores whose table of that name is sent under another."""

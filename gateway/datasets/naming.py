@@ -14,7 +14,7 @@ from gateway.events.identifiers import datasets_by_side, identifier_of
 from gateway.events.model import Event
 from gateway.events.verdicts import Skip, why_dead
 from gateway.transform.pipeline import Pipeline
-from gateway.transform.rewrite.learned import ClaimsInForce
+from gateway.transform.rewrite.learned import LearnedAt
 from gateway.transform.sent import SentNaming, SharedNamings
 from gateway.workers import LoopTurns
 
@@ -43,7 +43,7 @@ class NamedFootprint(Struct, frozen=True, gc=False):
     sides: tuple[str, ...]
     appearances: tuple[Appearance, ...]
     moment: object
-    """What the names were true for, if they depend on what had been learned of paths."""
+    """What the names were true for, if they depend on what had been learned."""
 
 
 def why_skipped(pipeline: Pipeline, target: str, event: Event, group: EventGroup) -> str | None:
@@ -56,21 +56,21 @@ def names_by_target(
     pipelines: Mapping[str, Pipeline],
     event: Event,
     groups: list[EventGroup],
-    claims: Mapping[str, ClaimsInForce | None],
+    learned: Mapping[str, LearnedAt | None],
 ) -> list[list[NameAtTarget]]:
     """Name each of a footprint's datasets, at each target."""
     shared: dict[object, SharedNamings] = defaultdict(dict)
     return [
-        _names_at(pipeline, target, event, groups, claims[target], shared[pipeline.rewriter])
+        _names_at(pipeline, target, event, groups, learned[target], shared[pipeline.rewriter])
         for target, pipeline in pipelines.items()
     ]
 
 
-def claims_for(
+def learned_for(
     pipelines: Mapping[str, Pipeline], footprint: RetainedFootprint
-) -> dict[str, ClaimsInForce | None]:
+) -> dict[str, LearnedAt | None]:
     at = footprint.last_at
-    return {name: each.claims_at(at) for name, each in pipelines.items()}
+    return {name: each.learned_at(at) for name, each in pipelines.items()}
 
 
 def _names_at(
@@ -78,7 +78,7 @@ def _names_at(
     target: str,
     event: Event,
     groups: list[EventGroup],
-    claims: ClaimsInForce | None,
+    learned: LearnedAt | None,
     shared: SharedNamings,
 ) -> list[NameAtTarget]:
     reason: str | None = _FOR_OTHERS
@@ -87,7 +87,7 @@ def _names_at(
             if each.targets is None or target in each.targets:
                 reason = pipeline.sent.why_withheld(event, each.key_name, each.event_type)
                 if reason is None:
-                    return [*map(_at_target, pipeline.sent.datasets(event, claims, shared))]
+                    return [*map(_at_target, pipeline.sent.datasets(event, learned, shared))]
         rule = f"skipped: {reason}"
     except Exception as error:  # as at delivery, one event's fault is no other's
         rule = why_unnamed(error)
@@ -157,19 +157,19 @@ class FootprintNamer:
     def _name(self, footprint: RetainedFootprint) -> NamedFootprint:
         event = decode(footprint.content)
         own = datasets_by_side(event)
-        moment, claims = self._moment(footprint), claims_for(self.pipelines, footprint)
-        by_target = names_by_target(self.pipelines, event, footprint.groups, claims)
+        moment, learned = self._moment(footprint), learned_for(self.pipelines, footprint)
+        by_target = names_by_target(self.pipelines, event, footprint.groups, learned)
         appearances = []
         for (_, dataset), *names in zip(own, *by_target, strict=True):
             appearance = Appearance(Named(*identifier_of(dataset)), tuple(names))
             appearances.append(self._share(appearance, 1 + len(names)))
         job = self._share(Named(*identifier_of(event["job"])), 1) if "job" in event else None
         sides = self._share(tuple(side for side, _ in own), 1)
-        depends = any(each.was_asked for each in claims.values() if each)
+        depends = any(each.was_asked or each.is_contested for each in learned.values() if each)
         return NamedFootprint(job, sides, tuple(appearances), moment if depends else None)
 
     def _moment(self, footprint: RetainedFootprint) -> object:
-        versions = (each.claims.version for each in self.pipelines.values() if each.claims)
+        versions = (each.learned.version for each in self.pipelines.values() if each.learned)
         return footprint.last_at, *versions
 
     def _share(self, value: _Shared, size: int) -> _Shared:

@@ -4,12 +4,16 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from gateway.datasets.model import SeenDataset
+from gateway.events.identifiers import PLACEHOLDER
 from gateway.events.paths import path_uri, split_root
 from gateway.transform.rewrite.decision import Suggestion
 from gateway.transform.rewrite.servers import servers
 
-PLACEHOLDER = "CHANGE_ME"
+_Entries = dict[Suggestion, dict[int, SeenDataset]]
+"""The datasets that each entry would resolve, each once."""
 
 
 def by_origin(datasets: Iterable[SeenDataset]) -> list[tuple[str, list[SeenDataset]]]:
@@ -22,41 +26,52 @@ def by_origin(datasets: Iterable[SeenDataset]) -> list[tuple[str, list[SeenDatas
 
 
 def suggested_yaml(datasets: Iterable[SeenDataset]) -> Iterator[str]:
-    """Yield the lines of a `rewrite` block, or none if no entry would help.
-
-    Each placeholder is different, so that a block pasted unfinished merges no two objects.
-    """
-    resolving: dict[Suggestion, list[SeenDataset]] = defaultdict(list)
+    """Yield the lines of the `rewrite` blocks, or none if no entry would help."""
+    blocks: dict[str | None, _Entries] = defaultdict(lambda: defaultdict(dict))
     for each in datasets:
-        for suggestion in {at.suggestion for at in each.targets.values()}:
-            if suggestion:
-                resolving[_usable(suggestion)].append(each)
-    if not resolving:
+        for target, at in each.targets.items():
+            if entry := at.suggestion:
+                block = target if entry.is_for_own_block else None
+                blocks[block][_usable(entry)][id(each)] = each
+    if not blocks:
         return
-    yield f"# Replace each {PLACEHOLDER} name, and add the entries to the rewrite block in use."
+    yield f"# Replace each {PLACEHOLDER} name, and add the entries to these blocks of the config."
+    numbers: dict[Suggestion, int] = {}
+    if None in blocks:
+        yield from _block(blocks.pop(None), numbers)
+    if blocks:
+        yield "targets:"
+    for name, entries in blocks.items():
+        yield f"  {_quoted(name or '')}:"
+        yield from (f"    {line}" for line in _block(entries, numbers))
+
+
+def _block(entries: _Entries, numbers: dict[Suggestion, int]) -> Iterator[str]:
     yield "rewrite:"
 
     # The first source that matches wins, so those for a whole server come last.
     def rank(entry: Suggestion) -> tuple[object, ...]:
-        used = -_events(resolving[entry])
-        return entry.kind == "location", not entry.name_prefix, used, repr(entry)
+        used, is_narrow = (
+            -_events(entries[entry].values()),
+            entry.name_prefix or entry.storage_layer,
+        )
+        return entry.kind == "location", not is_narrow, used, repr(entry)
 
     section = None
-    for number, entry in enumerate(sorted(resolving, key=rank), 1):
+    for entry in sorted(entries, key=rank):
+        name = f"{PLACEHOLDER}_{numbers.setdefault(entry, len(numbers) + 1)}"
         if entry.kind != section:
             section = entry.kind
             yield f"  {section}s:"
-        first, *others = resolving[entry]
+        first, *others = entries[entry].values()
         more = f" and {len(others):,} more" if others else ""
         yield f"    # {_quoted(first.name)}{more}"
+        for number, (key, value) in enumerate(entry.matchers.items()):
+            yield f"    {' ' if number else '-'} {key}: {_quoted(value)}"
         if entry.kind == "location":
-            yield f"    - prefix: {_quoted(entry.prefix)}"
-            yield f"      table: {PLACEHOLDER}_{number}.SCHEMA.NAME  # or fileset:"
+            yield f"      table: {name}.SCHEMA.NAME  # or fileset:"
         else:
-            yield f"    - namespace: {_quoted(entry.namespace)}"
-            if entry.name_prefix:
-                yield f"      name_prefix: {_quoted(entry.name_prefix)}"
-            yield f"      catalog: {PLACEHOLDER}_{number}"
+            yield f"      catalog: {name}"
 
 
 def _origin(dataset: SeenDataset, suggestion: Suggestion | None) -> str:
@@ -70,12 +85,12 @@ def _origin(dataset: SeenDataset, suggestion: Suggestion | None) -> str:
 
 def _usable(entry: Suggestion) -> Suggestion:
     """A prefix is no glob, so a path that is one gets the directory above it."""
-    if "*" not in entry.prefix:
-        return entry
-    return Suggestion("location", prefix=entry.prefix.partition("*")[0].rpartition("/")[0])
+    above, is_glob, _ = entry.prefix.partition("*")
+    prefix = above.rpartition("/")[0] if is_glob else above
+    return replace(entry, prefix=prefix, is_for_own_block=False)
 
 
-def _events(datasets: list[SeenDataset]) -> int:
+def _events(datasets: Iterable[SeenDataset]) -> int:
     return sum(each.events for each in datasets)
 
 

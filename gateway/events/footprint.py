@@ -21,9 +21,17 @@ from gateway.events.identifiers import (
 from gateway.events.jobs import is_streaming
 from gateway.events.model import SIDES, Dataset, Event
 from gateway.events.packing import unpack
+from gateway.events.spellings import MOUNTS_FACET, mounts_facet, mounts_in_use
 
 # What can be evidence of a dataset's name. A stored footprint has no other facet.
-_NAMING_FACETS = ("symlinks", "catalog", "storage", "datasetType", "lifecycleStateChange")
+_NAMING_FACETS = (
+    "symlinks",
+    "catalog",
+    "storage",
+    "datasetType",
+    "lifecycleStateChange",
+    "hierarchy",
+)
 # These are kept as they are, or tell of one read or write, which backends file by run or by time.
 _UNSAID = OF_ONE_PART | {*_NAMING_FACETS, "columnLineage", "dataQualityAssertions"}
 _BOILERPLATE = ("_producer", "_schemaURL")
@@ -42,6 +50,8 @@ def footprint_of(event: Event) -> bytes:
         cut["run"] = {"facets": {name: _parent(parent) for name, parent in parents if parent}}
         if engine := text(facet(event["run"], "processing_engine"), "name"):
             cut["run"]["facets"]["processing_engine"] = {"name": engine}
+        if mounts := mounts_in_use(event):
+            cut["run"]["facets"][MOUNTS_FACET] = mounts_facet(mounts)
     for side in SIDES:
         if event.get(side):
             cut[side] = [*map(_dataset, event[side])]
@@ -81,6 +91,8 @@ def _dataset(dataset: Dataset) -> Dataset:
         for name in _NAMING_FACETS:
             if type(found := facets.get(name)) is dict:
                 kept[name] = _content(found)
+        if text(facets.get("config"), "type") == "paimon":
+            kept["config"] = {"type": "paimon"}
         if references := references_in_dataset(dataset):
             kept["columnLineage"] = {"dataset": as_references(references)}
         if others := [(name, _content(facets[name])) for name in sorted(facets.keys() - _UNSAID)]:

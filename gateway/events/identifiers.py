@@ -17,6 +17,9 @@ from gateway.events.model import SIDES, Dataset, Event, datasets
 Identifier = tuple[str, str]
 """A namespace and a name."""
 
+PLACEHOLDER = "CHANGE_ME"
+"""Stands for a catalog's name in a suggested entry."""
+
 PARENT_FACETS = ("parent", "parentRun")
 ICEBERG_VERSION = re.compile(r"(?:branch|tag)_.+|(?:snapshot_id|at_timestamp)_\d+", re.S)
 """A last part of a name that stands for one version of the table before it."""

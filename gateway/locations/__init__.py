@@ -1,1 +1,1 @@
-"""Learning from events which table lies at a path, and storing that."""
+"""Learning from events which table lies at a path and which stores have a name, and storing it."""

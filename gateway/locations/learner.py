@@ -1,51 +1,80 @@
-"""Keeps what events have taught about paths in a store."""
+"""Keeps what events have taught in its file."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from math import inf
+from time import monotonic
 
-import msgspec
 import structlog
 from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
-from gateway.locations.file import ClaimsLost, LearnedFile
-from gateway.locations.recorder import ClaimKey, LocationRecorder
-from gateway.transform.rewrite.learned import Claim
+from gateway.locations.file import LearnedFile
+from gateway.locations.memory import Memory
+from gateway.locations.rows import Facts, RowKey
 
 # A store that is slow or broken must not keep producers waiting, or cost them their events.
 _PATIENCE_SECONDS = 2
+_MOST_UNSAVED = 200_000
+_WARN_EVERY_SECONDS = 600
 
 log = structlog.get_logger()
 
 
 class Learner:
-    def __init__(self, store: LearnedFile | None, stored: Iterable[tuple[str, bytes]] = ()) -> None:
-        """Without a store, whoever calls `take_unsaved` stores the claims."""
-        self.recorder = LocationRecorder()
+    def __init__(self, memory: Memory | None = None, *, is_copy: bool = False) -> None:
+        """Of a copy, whoever calls `take_changes` stores the original."""
+        self.memory = memory or Memory()
         self.problem: str | None = None
-        """Why the latest claims are in memory only."""
-        self._store = store
+        """Why the latest facts are in memory only."""
+        self.forgotten = 0
+        """How many facts and rows have given way to the limits."""
+        self.losses = 0
+        """Rises whenever something that was put may no longer be there."""
+        self._changes: dict[RowKey, bytes | None] | None = {} if is_copy else None
         self._saving: asyncio.Task[None] | None = None
         self._batches_begun = self._batches_saved = 0
+        self._saved_version = -1
         self._progress = asyncio.Condition()
-        for key, value in stored:
-            self._put(key, value)
+        self._warned_at: dict[str, float] = {}
 
     @property
     def is_saved(self) -> bool:
-        return not self.recorder.unsaved and self._saving is None
+        return not self.memory.unsaved
 
-    def take_unsaved(self) -> dict[str, bytes | None]:
-        """Return keys and claims to store, with None for one to delete."""
-        unsaved, self.recorder.unsaved = self.recorder.unsaved, {}
-        return _encoded(unsaved)
+    def put(self, facts: Facts) -> None:
+        if self.problem and self._changes is None and len(self.memory.unsaved) >= _MOST_UNSAVED:
+            self.losses += 1
+            self.note_limit(f"{_MOST_UNSAVED:,} rows wait to be stored, so no more are learned")
+            return
+        subject, scope, body = self.memory.put(facts)
+        if self._changes is not None:
+            self._changes[subject, scope] = body
+
+    def note_limit(self, limit: str, forgotten: int = 1, **details: str) -> None:
+        self.forgotten += forgotten
+        if monotonic() > self._warned_at.get(limit, -inf) + _WARN_EVERY_SECONDS:
+            self._warned_at[limit] = monotonic()
+            log.warning("learned names have reached a limit", limit=limit, **details)
+
+    def note_problem(self, error: Exception) -> None:
+        if self.problem != (problem := str(error) or type(error).__name__):
+            log.warning("learned names cannot be stored", problem=problem)
+        self.problem = problem
+
+    def take_changes(self) -> dict[RowKey, bytes | None]:
+        """Return the rows to store, with None for one to delete."""
+        changes, self._changes = self._changes, {}
+        return changes or {}
+
+    def begin_saving(self) -> None:
+        if self._saving is None and (file := self.memory.file):
+            self._saving = asyncio.create_task(self._save_all(file))
 
     async def save(self) -> None:
-        """Return once the claims are durable, or that has proved slow. It is then tried on."""
-        if self._saving is None and self._store and self.recorder.unsaved:
-            self._saving = asyncio.create_task(self._save_all(self._store))
+        """Return once the facts are durable, or that has proved slow. It is then tried on."""
+        # Not for facts that come after this call: in a stream of them it would never end.
+        wanted = self._batches_begun + (self._saved_version != self.memory.version)
+        self.begin_saving()
         if self._saving and not self.problem:
-            # Not for claims that come after this call: in a stream of them it would never end.
-            wanted = self._batches_begun + bool(self.recorder.unsaved)
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS), self._progress:
                     await self._progress.wait_for(
@@ -58,13 +87,16 @@ class Learner:
         if saving := self._saving:
             await asyncio.wait([saving], timeout=0 if self.problem else _PATIENCE_SECONDS)
             saving.cancel()
+        if self._saving is None and self.memory.file:  # or a thread may still be writing
+            self.memory.file.close()
 
-    async def _save_all(self, store: LearnedFile) -> None:
+    async def _save_all(self, file: LearnedFile) -> None:
         until_saved = AsyncRetrying(
             retry=retry_if_result(lambda saved: not saved), wait=wait_exponential(0.1, max=30)
         )
-        while self.recorder.unsaved:
-            await until_saved(self._try_to_save, store)
+        await until_saved(self._try_to_save, file)
+        while self.memory.unsaved:
+            await until_saved(self._try_to_save, file)
         self._saving = None
         await self._announce()
 
@@ -72,36 +104,23 @@ class Learner:
         async with self._progress:
             self._progress.notify_all()
 
-    async def _try_to_save(self, store: LearnedFile) -> bool:
-        recorder = self.recorder
-        batch, recorder.unsaved = recorder.unsaved, {}
+    async def _try_to_save(self, file: LearnedFile) -> bool:
+        memory = self.memory
+        batch, self._saved_version = memory.unsaved_rows(), memory.version
         self._batches_begun += 1
+        was_damaged = file.is_damaged
         try:
-            await store.save(_encoded(batch))
+            forgotten = await asyncio.to_thread(file.save, batch)
         except Exception as error:
-            if isinstance(error, ClaimsLost):
-                histories = recorder.claims.histories.items()
-                batch = {(path, each.since): each for path, claims in histories for each in claims}
-            recorder.unsaved = batch | recorder.unsaved
-            if self.problem != (problem := str(error) or type(error).__name__):
-                log.warning("learned locations cannot be stored", problem=problem)
-            self.problem = problem
+            self.note_problem(error)
         else:
+            memory.note_saved(batch, has_lost_some=bool(forgotten or was_damaged))
+            self.losses += bool(forgotten or was_damaged)
             self.problem, self._batches_saved = None, self._batches_begun
+            if forgotten:
+                limit = f"{file.most_rows:,} paths and names; those not heard of for longest go"
+                self.note_limit(limit, len(forgotten))
+            if self._changes is not None:
+                self._changes |= {key: None for key in forgotten if not memory.is_unsaved(key)}
         await self._announce()
         return self._batches_saved == self._batches_begun
-
-    def _put(self, key: str, value: bytes) -> None:
-        since, _, path = key.partition(" ")
-        try:
-            claim = msgspec.msgpack.decode(value, type=Claim)
-            self.recorder.put((path, float(since)), claim)
-        except ValueError as error:
-            log.warning("ignoring a stored learned location", problem=str(error))
-
-
-def _encoded(claims: Mapping[ClaimKey, Claim | None]) -> dict[str, bytes | None]:
-    return {
-        f"{since!r} {path}": msgspec.msgpack.encode(claim) if claim else None
-        for (path, since), claim in claims.items()
-    }

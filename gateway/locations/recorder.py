@@ -1,72 +1,106 @@
-"""Turning events' statements into claims, within bounds.
+"""Turning events' statements into claims and sightings.
 
 A sender's scope is the job namespaces that it may report on. Its claims name only the events of
-those namespaces, and take room only from that scope.
+those namespaces, and what it teaches takes room only from limited senders.
 """
 
-from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from math import inf, nextafter
 from typing import NamedTuple
 
-from gateway.events.identifiers import Identifier
-from gateway.events.model import Summary, epoch_seconds
-from gateway.locations.statements import Statement, TableAt, TableGone
-from gateway.transform.rewrite.learned import EVERYONE, Claim, Evidence, LearnedLocations, Scope
+from msgspec.structs import replace
 
-MOST_CLAIMS = 50_000
-"""In one scope."""
+from gateway.events.model import Summary, epoch_seconds
+from gateway.locations.learner import Learner
+from gateway.locations.rows import Facts, claim_order
+from gateway.locations.statements import (
+    Statement,
+    Statements,
+    TableAt,
+    TableGone,
+    statements_in,
+    subjects_of,
+)
+from gateway.transform.rewrite.learned import (
+    EVERYONE,
+    MOST_SIGHTINGS,
+    Claim,
+    LearnedAt,
+    Scope,
+    Sender,
+    Sighting,
+)
+from gateway.transform.rewrite.mentions import Mention
+
 MOST_CLAIMS_PER_PATH = 32
 """In one scope."""
-# JWTs can bring any number of limited scopes. Together they get the room of this many full ones.
-_FULL_LIMITED_SCOPES = 4
-
-ClaimKey = tuple[str, float]
-"""A path, and the time from which a claim on it holds."""
+_MOST_SENDERS = 16
+_MOST_PATHS_OF_A_TABLE = 8
+_WEEK_SECONDS = 7 * 24 * 3600
 
 
 class ClaimChange(NamedTuple):
     scope: Scope
     path: str
-    evidence: Evidence | None
+    evidence: Mention | None
 
 
-class _ScopeIndex:
-    def __init__(self) -> None:
-        self.count = 0
-        # Both start with the path that was heard of longest ago.
-        self.current: OrderedDict[str, Evidence] = OrderedDict()
-        self.ended: OrderedDict[str, None] = OrderedDict()
+def week_of(now: float) -> int:
+    return int(now // _WEEK_SECONDS)
 
 
-class LocationRecorder:
-    def __init__(self, most_claims: int = MOST_CLAIMS) -> None:
-        self.claims = LearnedLocations()
-        self.count = 0
-        self.forgotten = 0
-        """How many claims have given way to the bounds."""
-        self.unsaved: dict[ClaimKey, Claim | None] = {}
-        """What a store has yet to be told; None for a claim to delete."""
-        self._most_claims = most_claims
-        self._scopes = {EVERYONE: _ScopeIndex()}
-        self._places_of: defaultdict[Identifier, set[tuple[Scope, str]]] = defaultdict(set)
+class Recorder:
+    """Its calls raise `OSError`."""
 
-    @property
-    def paths(self) -> int:
-        return sum(len(each.current) for each in self._scopes.values())
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._memory = learner.memory
+        self.claims_made = 0
+
+    def learn(self, footprint: bytes, summary: Summary, key: str, scope: Scope, now: float) -> None:
+        """Take all that one event says, for a caller with no buffer to keep in step with."""
+        said = statements_in(footprint)
+        for table in self.tables_in(said, now):
+            self.sight(table, (key, said.job_namespace), scope, now)
+        self.apply(self.changes(said.of_paths, summary, scope, now), summary.event_time, now)
+
+    def tables_in(self, said: Statements, at: float) -> Iterator[Mention]:
+        """A bare path is sent as its table, perhaps to a target that never got the table itself."""
+        yield from said.tables
+        learned = LearnedAt(self._memory, lambda *_: True, at, {})
+        for uri in said.bare_paths:
+            if found := learned.find(uri, False, said.job_namespace):
+                yield found[1]
+
+    def sight(
+        self, table: Mention, sender: Sender, scope: Scope, at: float, *, is_late: bool = False
+    ) -> None:
+        """`is_late` says that events which were accepted after it may have been noted already."""
+        for subject in subjects_of(table):
+            facts = self._memory.facts(subject, scope) or Facts(subject, scope)
+            since = at
+            if not is_late and (all_scopes := self._memory.sightings(subject)):
+                since = max(at, nextafter(all_scopes[-1].since, inf))  # clocks can be set back
+            sightings = _with_sighting(facts.sightings, Sighting(since, table, sender))
+            if len(sightings) > MOST_SIGHTINGS:
+                limit = f"{MOST_SIGHTINGS} namesakes; any more stay unresolved without an entry"
+                self._learner.note_limit(limit, dataset=f"{table.namespace} {table.name}")
+            elif sightings is not facts.sightings or facts.week < week_of(at):
+                week = max(facts.week, week_of(at))
+                self._learner.put(replace(facts, week=week, sightings=sightings))
 
     def is_claimed(self, scope: Scope, path: str) -> bool:
         """Tell whether this scope, or a sender without limits, has ever spoken of the path."""
         return bool(self._history(path, scope, EVERYONE))
 
     def changes(
-        self, statements: Iterable[Statement], summary: Summary, scope: Scope
+        self, statements: Iterable[Statement], summary: Summary, scope: Scope, now: float
     ) -> list[ClaimChange]:
         """Return what is news among the statements of an event that a sender of this scope sent."""
-        found: dict[tuple[Scope, str], Evidence | None] = {}
+        found: dict[tuple[Scope, str], Mention | None] = {}
         for each in statements:
             if type(each) is TableAt:
-                if self._is_news(each, scope, summary.namespace):
+                if self._is_news(each, scope, summary.namespace, now):
                     found[scope, each.path] = each.evidence
             elif type(each) is TableGone and summary.event_type not in ("FAIL", "ABORT"):
                 for place in self._ended_by(each, scope, summary.namespace):
@@ -79,43 +113,34 @@ class LocationRecorder:
         for scope, path, evidence in changes:
             if any(said_at < each.event_time for each in self._history(path, scope, EVERYONE)):
                 continue
-            last = max((each.since for each in self.claims.histories.get(path, ())), default=-inf)
+            last = max((each.since for each in self._memory.claims(path)), default=-inf)
             claim = Claim(max(now, nextafter(last, inf)), said_at, evidence, scope)
-            self.unsaved[path, claim.since] = claim
-            self.put((path, claim.since), claim)
-            self._trim(scope, path)
-
-    def put(self, key: ClaimKey, claim: Claim | None) -> None:
-        """Add or delete one claim, as when it is read from a store."""
-        path, since = key
-        old = self.claims.histories.get(path, ())
-        replaced = next((each for each in old if each.since == since), None)
-        if replaced == claim:
-            return
-        kept = filter(None, [*(each for each in old if each is not replaced), claim])
-        if history := tuple(sorted(kept, key=lambda each: (each.event_time, each.since))):
-            self.claims.histories[path] = history
-        else:
-            del self.claims.histories[path]
-        self.claims.version += 1
-        for changed, step in ((claim, 1), (replaced, -1)):
-            if changed:
-                self._reindex(changed.scope, path, step)
+            history = sorted([*self._history(path, scope), claim], key=claim_order)
+            if len(history) > MOST_CLAIMS_PER_PATH:
+                first, second = (each.evidence and _link(each.evidence)[1] for each in history[:2])
+                # If both name one table, the first can stand for the time of both.
+                del history[1 if first == second else 0]
+                self._learner.note_limit(f"{MOST_CLAIMS_PER_PATH} claims on one path", path=path)
+            self.claims_made += 1
+            self._learner.put(Facts(path, scope, week_of(now), tuple(history)))
 
     def _history(self, path: str, *scopes: Scope) -> list[Claim]:
-        return [each for each in self.claims.histories.get(path, ()) if each.scope in scopes]
+        return [each for each in self._memory.claims(path) if each.scope in scopes]
 
-    def _seen_from(self, path: str, job_namespace: str) -> Evidence | None:
-        newest_first = reversed(self.claims.histories.get(path, ()))
+    def _current(self, path: str, scope: Scope) -> Mention | None:
+        facts = self._memory.facts(path, scope)
+        return facts.claims[-1].evidence if facts else None
+
+    def _seen_from(self, path: str, job_namespace: str) -> Mention | None:
+        newest_first = reversed(self._memory.claims(path))
         return next((each.evidence for each in newest_first if each.names(job_namespace)), None)
 
-    def _is_news(self, said: TableAt, scope: Scope, job_namespace: str) -> bool:
-        index = self._scopes.get(scope)
-        if index is None or said.path not in index.current:
+    def _is_news(self, said: TableAt, scope: Scope, job_namespace: str, now: float) -> bool:
+        facts = self._memory.facts(said.path, scope)
+        if facts is None or _replaces(said.evidence, facts.claims[-1].evidence):
             return True
-        index.current.move_to_end(said.path)
-        if _replaces(said.evidence, index.current[said.path]):
-            return True
+        if facts.week < week_of(now):
+            self._learner.put(replace(facts, week=week_of(now)))
         # Another scope's claim may hide a limited sender's. No limited one may move everyone's.
         return scope != EVERYONE and _replaces(
             said.evidence, self._seen_from(said.path, job_namespace)
@@ -125,70 +150,54 @@ class LocationRecorder:
         self, gone: TableGone, scope: Scope, job_namespace: str
     ) -> Iterator[tuple[Scope, str]]:
         """A sender without limits ends a claim in any scope. A limited one hides it in its own."""
-        places = set(self._places_of.get(gone.link, ())) if gone.link else set()
-        if gone.path:
-            places |= {(each.scope, gone.path) for each in self.claims.histories.get(gone.path, ())}
-        for owner, path in sorted(places):
+        paths = {gone.path}
+        for subject in subjects_of(gone.mention) if gone.link else ():
+            mentions = (each.mention for each in self._memory.sightings(subject))
+            paths.update(each.uri for each in mentions if _link(each) == gone.link)
+        for path in sorted(filter(None, paths)):
             if scope != EVERYONE:
-                owner, current = scope, self._seen_from(path, job_namespace)
+                currents = {scope: self._seen_from(path, job_namespace)}
             else:
-                current = self._scopes[owner].current.get(path)
-            if current and _ends(gone, path, current):
-                yield owner, path
-
-    def _reindex(self, scope: Scope, path: str, step: int) -> None:
-        index = self._scopes.setdefault(scope, _ScopeIndex())
-        index.count += step
-        self.count += step
-        index.ended.pop(path, None)
-        if evidence := index.current.pop(path, None):
-            self._places_of[evidence.link].remove((scope, path))
-            if not self._places_of[evidence.link]:
-                del self._places_of[evidence.link]
-        history = self._history(path, scope)
-        if history and (evidence := history[-1].evidence):
-            index.current[path] = evidence
-            self._places_of[evidence.link].add((scope, path))
-        elif history:
-            index.ended[path] = None
-        elif not index.count and scope != EVERYONE:
-            del self._scopes[scope]
-
-    def _trim(self, scope: Scope, path: str) -> None:
-        while len(history := self._history(path, scope)) > MOST_CLAIMS_PER_PATH:
-            first, second = (each.evidence and each.evidence.link[1] for each in history[:2])
-            # If both name one table, the first can stand for the time of both.
-            self._forget(path, history[1 if first == second else 0])
-        index = self._scopes[scope]
-        while index.count > self._most_claims:
-            self._forget_stalest(scope)
-        while self.count - self._scopes[EVERYONE].count > _FULL_LIMITED_SCOPES * self._most_claims:
-            limited = self._scopes.keys() - {EVERYONE}
-            self._forget_stalest(max(limited, key=lambda each: self._scopes[each].count))
-
-    def _forget_stalest(self, scope: Scope) -> None:
-        index = self._scopes[scope]
-        path = next(iter(index.ended or index.current))
-        for claim in self._history(path, scope):
-            self._forget(path, claim)
-
-    def _forget(self, path: str, claim: Claim) -> None:
-        self.forgotten += 1
-        if self.unsaved.pop((path, claim.since), None) is None:
-            self.unsaved[path, claim.since] = None
-        self.put((path, claim.since), None)
+                currents = {
+                    e.scope: self._current(path, e.scope) for e in self._memory.claims(path)
+                }
+            for owner, current in currents.items():
+                if current and _ends(gone, path, current):
+                    yield owner, path
 
 
-def _ends(gone: TableGone, path: str, current: Evidence) -> bool:
+def _with_sighting(old: tuple[Sighting, ...], new: Sighting) -> tuple[Sighting, ...]:
+    """Return the very argument if the sighting is no news."""
+    alike = [each for each in old if each.mention == new.mention]
+    if not any(each.sender == new.sender for each in alike) and len(alike) >= _MOST_SENDERS:
+        new = replace(new, sender=None)
+    same = [each for each in alike if each.sender == new.sender]
+    if same and same[0].since <= new.since:
+        return old
+    found = sorted([*(each for each in old if each not in same), new], key=lambda each: each.since)
+    # A table that is made anew every day may get a new path each time.
+    key = new.mention.hints, new.sender
+    moves = [each for each in found if (each.mention.hints, each.sender) == key]
+    if new.mention.hints.links and len(moves) > _MOST_PATHS_OF_A_TABLE:
+        found.remove(moves[1])
+    return tuple(found)
+
+
+def _link(mention: Mention) -> tuple[str, str]:
+    """A mount has no symlink, and its storage stands in for one."""
+    return next(iter(mention.hints.links), (mention.namespace, mention.name))
+
+
+def _ends(gone: TableGone, path: str, current: Mention) -> bool:
     # Two tables can lie at one path, and dropping the other leaves this one.
-    is_there = path == gone.path and (gone.link is None or gone.link[1] == current.link[1])
-    return is_there or gone.link == current.link
+    is_there = path == gone.path and (gone.link is None or gone.link[1] == _link(current)[1])
+    return is_there or gone.link == _link(current)
 
 
-def _replaces(new: Evidence, old: Evidence | None) -> bool:
+def _replaces(new: Mention, old: Mention | None) -> bool:
     """Spark describes one table with more facets or fewer, by the kind of its command."""
-    if old is None or new.link[1] != old.link[1]:
+    if old is None or _link(new)[1] != _link(old)[1]:
         return True
-    if new.catalog != old.catalog:
-        return bool(new.catalog)
-    return new.link != old.link or new.layer not in ("", old.layer)
+    if new.hints.own_catalog != old.hints.own_catalog:
+        return bool(new.hints.own_catalog)
+    return _link(new) != _link(old) or new.hints.storage_layer not in ("", old.hints.storage_layer)

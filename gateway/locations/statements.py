@@ -1,106 +1,138 @@
-"""What an event says about which table lies where."""
+"""What an event says about which tables there are, and which lies where."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gateway.events.codec import decode, encode
-from gateway.events.facets import facet, objects, text
-from gateway.events.identifiers import Identifier, identifier_of, is_named, previous_identifier
-from gateway.events.model import Dataset, datasets
-from gateway.events.paths import path_uri, split_root
-from gateway.transform.rewrite.learned import LONGEST_PATH, Evidence, change_of
-from gateway.transform.rewrite.table_names import METALAKE_PROPERTY, hints_of
+from gateway.config.sections.rewrite import Rewrite, Source
+from gateway.events.codec import decode
+from gateway.events.footprint import as_references
+from gateway.events.identifiers import (
+    Identifier,
+    identifier_of,
+    previous_identifier,
+    references_in_dataset,
+    references_in_jobs,
+)
+from gateway.events.model import Dataset, Event, datasets
+from gateway.events.names import Memo
+from gateway.events.paths import split_root
+from gateway.transform.rewrite.known import NOTHING_KNOWN
+from gateway.transform.rewrite.learned import LONGEST_PATH, change_of, mount_path
+from gateway.transform.rewrite.mentions import Mention, MentionReader
+from gateway.transform.rewrite.references import ShortNames
+from gateway.transform.rewrite.rules import Rules
 
-_MOST_STATEMENTS = 5000
-_LARGEST_EVIDENCE = 4096
+_ANY_METALAKE = "-"
+_MOST_CLAIMS = 5000
+_LARGEST_MENTION = 4096
 _LARGEST_CACHED = 8192
-_KEPT = {
-    "catalog": ("name", "framework", "type", "metadataUri", "warehouseUri"),
-    "storage": ("storageLayer",),
-}
 
 
 class TableAt(Struct, frozen=True, gc=False):
     path: str
-    evidence: Evidence
+    evidence: Mention
 
 
 class TableGone(Struct, frozen=True, gc=False):
     path: str | None
     link: Identifier | None
+    mention: Mention
 
 
 Statement = TableAt | TableGone
 
 
-def may_state_something(footprint: bytes) -> bool:
-    return b'"symlinks"' in footprint or b'"lifecycleStateChange"' in footprint
+class Statements(Struct, frozen=True, gc=False):
+    job_namespace: str
+    of_paths: tuple[Statement, ...]
+    tables: tuple[Mention, ...]
+    """Each dataset and reference that may be a table or a topic."""
+    bare_paths: tuple[str, ...]
 
 
-def statements_in(footprint: bytes) -> tuple[Statement, ...]:
+def may_claim(footprint: bytes) -> bool:
+    words = b'"symlinks"', b'"lifecycleStateChange"', b'"mountPoints"', b'"paimon"'
+    return any(each in footprint for each in words)
+
+
+def statements_in(footprint: bytes) -> Statements:
     """Most events say what their job's last one said, and are not decoded."""
     return _cached(footprint) if len(footprint) <= _LARGEST_CACHED else _read(footprint)
 
 
-def _read(footprint: bytes) -> tuple[Statement, ...]:
+def _read(footprint: bytes) -> Statements:
     """Of several statements about a path the last counts, which is that of an output."""
+    event = decode(footprint or b"{}")
+    reader, own = MentionReader(event), datasets(event)
+    mentions = [*map(reader.of, own)]
     found: dict[object, Statement] = {}
-    event = decode(footprint)
-    for dataset in datasets(event):
-        for each in _of_dataset(dataset, text(event, "producer")):
-            found[each.path or each] = each
-        if len(found) >= _MOST_STATEMENTS:
-            break
-    return tuple(found.values())
+    for dataset, mention in zip(own, mentions, strict=True):
+        if len(found) < _MOST_CLAIMS:
+            found |= {each.path or each: each for each in _of_dataset(dataset, mention, reader)}
+    for point, source in reader.mounts.items():
+        path = mount_path(reader.job_namespace or "", point)
+        found[path] = TableAt(path, Mention("", source))
+    mentions += map(reader.of, as_references(_unlisted(event, reader)))
+    bare = {each: each.uri for each in mentions if each.uri and not each.hints.links}
+    tables = [each for each in dict.fromkeys(mentions) if each not in bare and _is_small(each)]
+    return Statements(reader.job_namespace or "", (*found.values(),), (*tables,), (*bare.values(),))
 
 
 _cached = lru_cache(1024)(_read)
 
 
-def _of_dataset(dataset: Dataset, producer: str) -> list[Statement]:
-    path, change = _path_of(identifier_of(dataset)), change_of(dataset)
-    evidence = _evidence(dataset, producer) if path else None
+def _unlisted(event: Event, reader: MentionReader) -> set[Identifier]:
+    """Return the references that are named by themselves, and not after one of the datasets."""
+    own = datasets(event)
+    references = references_in_jobs(event).union(*map(references_in_dataset, own))
+    short_names = ShortNames(own, reader.from_engine)
+    references.difference_update(map(identifier_of, own))
+    return {each for each in references if short_names.position_of(*each) is None}
+
+
+def _of_dataset(dataset: Dataset, mention: Mention, reader: MentionReader) -> Iterator[Statement]:
+    path, change = _path_of(mention), change_of(dataset)
+    link = next(iter(mention.hints.links), None) if _is_small(mention) else None
     if change == "DROP":
-        link = evidence.link if evidence else None
-        return [TableGone(path, link if path else identifier_of(dataset))]
-    found: list[Statement] = []
+        yield TableGone(path, link if path else identifier_of(dataset), mention)
+        return
     if change == "RENAME" and (previous := previous_identifier(dataset)):
-        old_path = _path_of(previous)
-        found.append(TableGone(old_path, None if old_path else previous))
-    if path and evidence:
-        found.append(TableAt(path, evidence))
-    return found
+        old = reader.of(*as_references([previous]))
+        yield TableGone(old_path := _path_of(old), None if old_path else previous, old)
+    if path and link:
+        yield TableAt(path, mention)
 
 
-def _path_of(identifier: Identifier) -> str | None:
+def _path_of(mention: Mention) -> str | None:
     """A whole bucket is never taken for a table: one such event would name all that is in it."""
-    uri = path_uri(*identifier)
+    uri = mention.uri
     return uri if uri and len(uri) <= LONGEST_PATH and split_root(uri)[1].strip("/") else None
 
 
-def _evidence(dataset: Dataset, producer: str) -> Evidence | None:
-    links = [
-        {"namespace": link["namespace"], "name": link["name"], "type": "TABLE"}
-        for link in objects((facet(dataset, "symlinks") or {}).get("identifiers"))
-        if is_named(link) and text(link, "type").upper() == "TABLE"
+def _is_small(mention: Mention) -> bool:
+    return len(msgspec.msgpack.encode(mention)) <= _LARGEST_MENTION
+
+
+@cache
+def _extremes() -> list[Rules]:
+    """A config changes only a table's catalog, and whether it has one. So two stand for all."""
+    for_all = (Source(namespace="?*", catalog="any"),)
+    return [
+        Rules(Rewrite(metalake=_ANY_METALAKE, sources=each), NOTHING_KNOWN)
+        for each in ((), for_all)
     ]
-    if not links:
-        return None
-    facets: dict[str, dict[str, object]] = {"symlinks": {"identifiers": links}}
-    for name, keys in _KEPT.items():
-        if found := facet(dataset, name):
-            facets[name] = {key: found[key] for key in keys if text(found, key)}
-    if metalake := hints_of(dataset).metalake:
-        facets["catalog"]["catalogProperties"] = {METALAKE_PROPERTY: metalake}
-    namespace, name = identifier_of(dataset)
-    cut = encode([{"namespace": namespace, "name": name, "facets": facets}, producer])
-    if len(cut) > _LARGEST_EVIDENCE:
-        return None
-    catalog = facet(dataset, "catalog")
-    name = text(catalog, "name")
-    is_telling = metalake or (
-        name != "spark_catalog" and text(catalog, "framework").lower() != "hive"
-    )
-    layer = text(facet(dataset, "storage"), "storageLayer").lower()
-    return Evidence(identifier_of(links[0]), name if is_telling else "", layer, cut)
+
+
+def _subjects(mention: Mention) -> tuple[str, ...]:
+    if mention.hints.metalake:
+        mention = replace(mention, hints=replace(mention.hints, metalake=_ANY_METALAKE))
+    candidates = (rules.decide(mention).candidate for rules in _extremes())
+    return tuple({each.subject: None for each in candidates if each})
+
+
+subjects_of = Memo(_subjects).__getitem__
+"""Returns the subjects under which any config can look for a table's namesakes."""

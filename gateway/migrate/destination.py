@@ -1,9 +1,8 @@
 """Opens the new buffer for a migration, and stores there what the sources knew of names."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
-from itertools import islice
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial, reduce
 
 import msgspec
 
@@ -12,7 +11,8 @@ from gateway.buffer.protocol import CannotOpen
 from gateway.buffer.sqlite import file
 from gateway.config.sections.buffer import PostgresSettings, SqliteSettings
 from gateway.discovery.index_file import IndexDirectory, IndexStore
-from gateway.locations.file import LearnedFile
+from gateway.locations.file import LearnedFile, temporary_file
+from gateway.locations.rows import facts_in, merged, row_of, seeding_mark
 from gateway.migrate import writing
 from gateway.migrate.source import CannotMigrate, MigrationSource
 
@@ -22,7 +22,6 @@ OTHER_WAY = (
     "To add a source's events to it, print them with `lineage-gateway export` and pass them to "
     "`lineage-gateway import`"
 )
-_LOCATIONS_PER_BATCH = 1000
 
 
 async def progress_in(buffer: NewBuffer) -> tuple[str, writing.MigrationProgress] | None:
@@ -61,25 +60,34 @@ async def open_destination(buffer: NewBuffer) -> AsyncIterator[Caller]:
 
 
 async def store_names(buffer: NewBuffer, db: Caller, sources: Sequence[MigrationSource]) -> None:
-    """Each learned location has its time, so those of several sources make one history."""
     indexes: IndexStore
     if buffer.type == "sqlite":
-        indexes, save = IndexDirectory(buffer.path), LearnedFile(buffer.path).save
+        indexes = IndexDirectory(buffer.path)
+        with closing(LearnedFile(buffer.path)) as learned:
+            _gather_learned(learned, sources)
     else:
-        from gateway.buffer.postgres.names import StoredNames, write_locations
+        from gateway.buffer.postgres.names import StoredNames, write_learned
 
         indexes = StoredNames(lambda: buffer)
-
-        async def save(claims: Mapping[str, bytes | None]) -> None:
-            await db.call(write_locations, claims)
-
-    for source in sources:
-        locations = iter(source.locations.items())
-        while batch := dict(islice(locations, _LOCATIONS_PER_BATCH)):
-            await save(batch)
+        with closing(temporary_file()) as learned:
+            _gather_learned(learned, sources)
+            for page in learned.pages():
+                await db.call(write_learned, {row[:2]: row[2] for row in page})
     found = [each for source in sources for each in source.indexes.items()]
     for name, content in sorted(found, key=lambda each: _read_at(each[1])):
         indexes.write(name, content)
+
+
+def _gather_learned(learned: LearnedFile, sources: Sequence[MigrationSource]) -> None:
+    for page in (each for source in sources for each in source.learned()):
+        rows = []
+        for subject, scope, body in page:
+            bodies = filter(None, (learned.bodies(subject).get(scope), body))
+            if found := [*facts_in(bodies)]:
+                rows.append(row_of(reduce(merged, found)))
+        learned.save(rows)
+    # A source may be from a release that kept no owners, so its events have yet to be read.
+    learned.save([row_of(seeding_mark(is_done=False))])
 
 
 def _connect(buffer: NewBuffer, *, is_locked: bool) -> Database:

@@ -11,6 +11,8 @@ from gateway.buffer.admin import NO_TARGET
 from gateway.buffer.protocol import Record
 from gateway.config.sections.buffer import KafkaSettings
 from gateway.events.model import Summary
+from gateway.locations.format_1 import rows_from_format_1
+from gateway.locations.rows import Row
 from gateway.migrate import kafka_format as stored
 from gateway.migrate.kafka_cluster import KafkaCluster
 from gateway.migrate.source import (
@@ -87,7 +89,7 @@ class KafkaSource:
         self.fingerprint = ""
         self.logs = self.size = 0
         self.targets: dict[str, OldTarget] = {}
-        self.locations: dict[str, bytes] = {}
+        self._locations: dict[str, bytes] = {}
         self.indexes: dict[str, bytes] = {}  # each replica kept its own, in memory
         self.warnings: list[str] = []
         self._groups: list[str] = []
@@ -143,6 +145,9 @@ class KafkaSource:
             if found := stored.event_in(message):
                 yield self._event(log, message.offset, *found)
 
+    def learned(self) -> Iterator[list[Row]]:
+        yield rows_from_format_1(self._locations.items())
+
     def states(self) -> Iterator[OldState]:
         parents = {
             (t, children_key(key)): each.partition for (t, key), each in self._states.items()
@@ -195,9 +200,9 @@ class KafkaSource:
         async for message in self._whole(self._state_topic):
             if message.key.startswith(stored.LOCATION_KEY):
                 key = message.key.removeprefix(stored.LOCATION_KEY).decode(errors="replace")
-                self.locations.pop(key, None)
+                self._locations.pop(key, None)
                 if message.value:
-                    self.locations[key] = message.value
+                    self._locations[key] = message.value
             else:
                 facts.pop(message.key, None)
                 if fact := stored.fact_in(message.value):

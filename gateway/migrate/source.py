@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from gateway.buffer.protocol import Record
+from gateway.locations.rows import Row
 
 
 class CannotMigrate(Exception):
@@ -79,11 +80,12 @@ class MigrationSource(Protocol):
     size: int
     """About how many events it holds."""
     targets: dict[str, OldTarget]
-    locations: dict[str, bytes]
-    """The learned locations, as their store holds them."""
     indexes: dict[str, bytes]
     """What was discovered, by the name that each index is stored under."""
     warnings: list[str]
+
+    def learned(self) -> Iterator[list[Row]]:
+        """Yield what it has learned of names, in pages."""
 
     def events(self, log: int, after: int) -> AsyncIterator[OldEvent | DeletedEvents]:
         """`after` is the position of the last event that was read before, or -1."""

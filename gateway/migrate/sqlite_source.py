@@ -20,6 +20,8 @@ from gateway.buffer.sqlite.file import FILE_NAME, LOG_NAME, way_out
 from gateway.events.footprint import footprint_in
 from gateway.events.model import Summary
 from gateway.locations.file import LearnedFile
+from gateway.locations.memory import memory_in
+from gateway.locations.rows import Row
 from gateway.migrate.source import (
     CannotMigrate,
     DeletedEvents,
@@ -53,11 +55,11 @@ class SqliteSource:
     logs = 1
     keeps_order = True
 
-    def __init__(self, db: SqliteDatabase, directory: Path) -> None:
+    def __init__(self, db: SqliteDatabase, directory: Path, learned: LearnedFile) -> None:
         self._db = db
         self.name = str(directory)
         self.size: int = db.value("SELECT count(*) FROM heads")
-        self.locations = _locations_in(directory)
+        self._learned = learned
         self.indexes = {file.name: file.read_bytes() for file in directory.glob("filesets-*.json")}
         self.warnings: list[str] = []
         rows = db.rows("SELECT name, paused, delivered, dropped, pending, dead FROM targets")
@@ -82,6 +84,9 @@ class SqliteSource:
                 after = event.position
         if after < self._last_event:
             yield DeletedEvents(self._last_event, inf)
+
+    def learned(self) -> Iterator[list[Row]]:
+        return memory_in(self._learned).pages()
 
     def states(self) -> Iterator[OldState]:
         query = """SELECT at, name, run_id, state, 0, 0
@@ -140,17 +145,12 @@ def _event_of(row: tuple[Any, ...]) -> OldEvent:
     return OldEvent(position, at, record, checksum=checksum)
 
 
-def _locations_in(directory: Path) -> dict[str, bytes]:
-    """Reading undoes a write that a kill has cut short, so after one a copy is read."""
-    files = list(directory.glob("learned.db*"))
-    for file in files:
-        file.open("rb").close()  # the reader would only warn of a file that is private
-    if directory / "learned.db-journal" not in files:
-        return dict(LearnedFile(directory).read())
-    with TemporaryDirectory() as copies:
-        for file in files:
-            shutil.copyfile(file, Path(copies, file.name))
-        return dict(LearnedFile(Path(copies)).read())
+def _learned_in(directory: Path, resources: ExitStack) -> LearnedFile:
+    """A copy is read, since reading finishes or undoes a write that a kill has cut short."""
+    copies = Path(resources.enter_context(TemporaryDirectory()))
+    for file in directory.glob("learned.db*"):
+        shutil.copyfile(file, copies / file.name)
+    return resources.enter_context(closing(LearnedFile(copies)))
 
 
 @contextmanager
@@ -160,7 +160,7 @@ def open_sqlite_source(directory: Path) -> Iterator[SqliteSource]:
             _keep_gateways_out(directory, resources)
             db = resources.enter_context(closing(_connect(directory / FILE_NAME)))
             db = resources.enter_context(closing(_in_newest_format(db, directory)))
-            source = SqliteSource(db, directory)
+            source = SqliteSource(db, directory, _learned_in(directory, resources))
         except PermissionError as error:
             raise CannotMigrate(f"{error.filename} is private; run this as its owner") from error
         except sqlite3.Error as error:

@@ -60,6 +60,7 @@ def joined(older: RunState, newer: RunState) -> RunState:
     return replace(
         newer,
         carried=older.carried | newer.carried,
+        paths_at=older.paths_at | newer.paths_at,
         running=newer.running or older.running,
         ended=marks[0] if marks else None,
         after_end=marks[1:][-MAX_LATER_MARKS:],

@@ -23,13 +23,14 @@ from gateway.ingest.http.tls import ListenerTls
 from gateway.ingest.kafka.receivers import KafkaReceivers
 from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.refusal import RefusalNote
+from gateway.locations.file import LearnedFile
 from gateway.locations.learner import Learner
 from gateway.locations.learning import Learning
+from gateway.locations.memory import memory_in
 from gateway.service.deletions import Deletions
 from gateway.service.gauges import Gauges
 from gateway.service.reloading import Reloader
 from gateway.service.routing import Plan, Routing
-from gateway.service.stored_names import stored_learner
 from gateway.transform.pipeline import Pipeline
 from gateway.workers import Worker
 
@@ -54,7 +55,10 @@ class Gateway:
         self.routing = Routing(buffer, self.worker, self.registry)
         # A shared buffer's leader does the learning, since only it sees all events in order.
         self._learns_first = config.buffer.type == "sqlite"
-        self.learn_with(stored_learner(config) if self._learns_first else Learner(None))
+        memory = (
+            memory_in(LearnedFile(config.buffer.path)) if config.buffer.type == "sqlite" else None
+        )
+        self.learn_with(Learner(memory))
         self._deletions = Deletions(self.registry)
         self.reloader = Reloader(path, loaded, self._adopt, self.registry)
         try:
@@ -130,6 +134,7 @@ class Gateway:
     async def begin_delivering(self, indexes: IndexStore | None) -> None:
         """The buffer's queues must be open. Raises `ConfigError`."""
         self.routing.indexes = indexes
+        await self._learning.seed(self.buffer_admin)
         plan, start_receivers = await self._plan(self.config)
         self.is_delivering = True
         await self._route(plan)
@@ -141,7 +146,8 @@ class Gateway:
         cut_off = await self.routing.finish_attempts(seconds)
         self.is_delivering, self.routing.indexes = False, None
         await self.routing.close()
-        self.learn_with(Learner(None))
+        await self.routing.learner.close()
+        self.learn_with(Learner())
         return cut_off
 
     async def check_plan(self) -> None:

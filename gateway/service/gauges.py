@@ -124,10 +124,11 @@ def _of_discoveries(discoveries: Sequence[Discovery]) -> Iterator[Metric]:
 
 
 def _of_learner(learner: Learner) -> Iterator[Metric]:
-    recorder, is_failing = learner.recorder, int(learner.problem is not None)
+    file, is_failing = learner.memory.file, int(learner.problem is not None)
+    rows = max(file.count - 1, 0) if file else 0  # less the mark of having read the retained events
     for kind, name, meaning, value in (
-        (GaugeMetricFamily, "locations", "Paths that events have called tables.", recorder.paths),
-        (CounterMetricFamily, "claims_forgotten", "Claims given up for room.", recorder.forgotten),
-        (GaugeMetricFamily, "store_failing", "1 while claims are not stored.", is_failing),
+        (GaugeMetricFamily, "locations", "Paths and table names that are remembered.", rows),
+        (CounterMetricFamily, "claims_forgotten", "Facts given up at a limit.", learner.forgotten),
+        (GaugeMetricFamily, "store_failing", "1 while facts are not stored.", is_failing),
     ):
         yield kind(f"{_PREFIX}learned_{name}", meaning, value=value)

@@ -19,6 +19,7 @@ from gateway.clients.transport import may_write
 from gateway.config.document import ConfigError
 from gateway.locations.learner import Learner
 from gateway.service.gateway import Gateway
+from gateway.service.stored_names import copy_of
 
 log = structlog.get_logger()
 
@@ -82,7 +83,7 @@ class Replica:
     async def _lead(self) -> None:
         gateway, buffer = self._gateway, self._buffer
         async with gateway.changing:
-            learner = await asyncio.to_thread(lambda: Learner(None, self._names.locations()))
+            learner = Learner(await asyncio.to_thread(copy_of, self._names), is_copy=True)
             await buffer.lead(gateway.learn_with(learner).learn_from)
             await gateway.begin_delivering(self._names)
         gateway.ask_leader = None

@@ -19,6 +19,7 @@ from gateway.delivery.report import Report
 from gateway.discovery.index_file import IndexStore
 from gateway.discovery.manager import DiscoveryManager, Rewrites, plan_rewrites
 from gateway.locations.learner import Learner
+from gateway.locations.memory import Memory
 from gateway.targets.base import Sender
 from gateway.targets.http.adapter import HttpTarget
 from gateway.targets.registry import make_adapter, open_sender
@@ -39,7 +40,7 @@ class Routing:
     def __init__(self, buffer: Buffer, worker: Worker, registry: CollectorRegistry) -> None:
         self.loops: dict[str, TargetLoop] = {}
         self.discovery = DiscoveryManager(self._follow_discovery)
-        self.learner = Learner(None)
+        self.learner = Learner()
         self.indexes: IndexStore | None = None
         self.before_send: Callable[[str], Awaitable[None]] | None = None
         """Returns once this process may begin a request to the target."""
@@ -63,7 +64,7 @@ class Routing:
             if self._is_unchanged(name, config):
                 continue
             try:
-                pipeline = pipeline_for(name, config, plan.rewrites, self.learner)
+                pipeline = pipeline_for(name, config, plan.rewrites, self.learner.memory)
                 sender = open_sender(target, pipeline.adapter)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"targets.{name}: {error}") from error
@@ -128,7 +129,8 @@ class Routing:
         for name, loop in self.loops.items():
             in_use = rewrites.of(self._config.rewrite_for(name))
             if in_use and in_use.rewriter is not loop.attempter.pipeline.rewriter:
-                loop.attempter.pipeline = pipeline_for(name, self._config, rewrites, self.learner)
+                memory = self.learner.memory
+                loop.attempter.pipeline = pipeline_for(name, self._config, rewrites, memory)
                 loop.use(loop.attempter)
             awaited = in_use.discovery if in_use and in_use.holding else None
             loop.hold(awaited.explain_hold if awaited else None)
@@ -148,11 +150,11 @@ class Routing:
         task.add_done_callback(self._retiring.discard)
 
 
-def pipeline_for(name: str, config: Config, rewrites: Rewrites, learner: Learner) -> Pipeline:
+def pipeline_for(name: str, config: Config, rewrites: Rewrites, memory: Memory) -> Pipeline:
     rewrite = config.rewrite_for(name)
     in_use = rewrites.of(rewrite)
     rewriter = in_use.rewriter if in_use else None
-    return Pipeline(config.targets[name], rewrite, make_adapter, rewriter, learner.recorder.claims)
+    return Pipeline(config.targets[name], rewrite, make_adapter, rewriter, memory)
 
 
 async def _stop(loops: list[TargetLoop]) -> None:

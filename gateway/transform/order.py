@@ -33,7 +33,7 @@ from gateway.events.relations import (
 )
 from gateway.events.verdicts import Skip
 from gateway.targets.base import Adapter
-from gateway.transform.rewrite.learned import EachClaim, LearnedLocations
+from gateway.transform.rewrite.learned import EachTime, Learned
 from gateway.transform.shape.carrying import carried_sides
 from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.names import Names
@@ -55,9 +55,9 @@ class EventOrder:
         target: BaseTarget,
         names: Names,
         adapter: Adapter,
-        claims: LearnedLocations | None = None,
+        learned: Learned | None = None,
     ) -> None:
-        self._claims = claims or LearnedLocations()
+        self._learned = learned
         self._by_job = target.order == "job"
         self._carries_datasets, self._carries_parent = target.carry_datasets, target.carry_parent
         self._holds = target.holds_events
@@ -84,9 +84,9 @@ class EventOrder:
         if not footprint:
             return TO_ALL if footprint is None and not self._by_job else BY_JOB_ALONE
         judge = self._cached if len(footprint) <= _LARGEST_CACHED else self._cached_large
-        # A claim is made before the events that it can name are stored, so none that is ordered
+        # A fact is learned before the events that it can name are stored, so none that is ordered
         # already needs ordering again. Only the cache must not outlive it.
-        version = self._claims.version
+        version = self._version()
         if self._filter is None:
             return judge(footprint, "", None, version)
         return judge(footprint, head.key_name, head.event_type, version)
@@ -107,10 +107,16 @@ class EventOrder:
         if not footprints:
             return NO_RELATED_NAMES
         is_small = max(map(len, footprints)) <= _LARGEST_CACHED
-        parts_of, version = self._cached_parts if is_small else self._parts, self._claims.version
+        parts_of, version = self._cached_parts if is_small else self._parts, self._version()
         parts = zip(*(parts_of(each, version) for each in footprints), strict=True)
         inputs, outputs, parents = (NO_NAMES.union(*each) for each in parts)
         return inputs, outputs, parents
+
+    def _version(self) -> int:
+        return self._learned.version if self._learned else 0
+
+    def _views(self) -> Iterable[EachTime | None]:
+        return EachTime(self._learned, self._names.was_sent).rounds() if self._learned else [None]
 
     def _parts(self, footprint: bytes, version: int) -> RelatedNames:
         return self._relate(decode(footprint)).parts
@@ -146,8 +152,8 @@ class EventOrder:
         empty: set[int] = set()
         try:
             given = map_datasets(event, _with_evidence)
-            for claims in EachClaim(self._claims).rounds():
-                event = self._names.apply(given, Counter(), claims)
+            for learned in self._views():
+                event = self._names.apply(given, Counter(), learned)
                 of_jobs = self._uses(as_references(references_in_jobs(event)), UNKNOWN)
                 read.append(of_jobs.union(*map(self._uses_of, event.get("inputs", ()))))
                 others = datasets({**event, "inputs": ()})

@@ -26,10 +26,16 @@ from gateway.targets.base import Adapter
 from gateway.targets.reasons import Edit, SkipReason
 from gateway.transform.order import EventOrder, table_name
 from gateway.transform.rewrite.edits import DatasetEdit
-from gateway.transform.rewrite.learned import ClaimsInForce, LearnedLocations
+from gateway.transform.rewrite.learned import Learned, LearnedAt
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.transform.sent import SentNames, SentNaming
-from gateway.transform.shape.carrying import carry, carry_parent, with_job_lineage
+from gateway.transform.shape.carrying import (
+    carried_paths,
+    carry,
+    carry_parent,
+    note_paths,
+    with_job_lineage,
+)
 from gateway.transform.shape.facets import FacetSelector, render_within
 from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.holding import Arrival, Holder
@@ -39,6 +45,7 @@ from gateway.transform.shape.run_ends import as_its_run_stands, skip_if_late, wi
 from gateway.transform.shape.state import (
     OtherStates,
     RunState,
+    Times,
     dump_state,
     job_lineage_key,
     load_state,
@@ -86,12 +93,13 @@ class Pipeline:
         rewrite: Rewrite | None,
         make_adapter: Callable[[BaseTarget, Rewrite | None], Adapter],
         rewriter: Rewriter | None = None,
-        claims: LearnedLocations | None = None,
+        learned: Learned | None = None,
     ) -> None:
         """`rewriter` is one for `rewrite` that knows what has been discovered."""
         self.rewriter = rewriter or (Rewriter(rewrite) if rewrite else None)
-        self.claims = claims if rewrite and rewrite.learns else None
-        self._arguments = target, rewrite, make_adapter, self.rewriter, self.claims
+        self.learned = learned
+        self._named_by = learned if rewrite else None
+        self._arguments = target, rewrite, make_adapter, self.rewriter, self._named_by
         self._target = target
         self.adapter = make_adapter(target, rewrite)
         metalake = rewrite.metalake if rewrite else None
@@ -103,7 +111,7 @@ class Pipeline:
         )
         self._filter = EventFilter(target.filter)
         self._names = Names(target, self.rewriter)
-        self.order = EventOrder(target, self._names, self.adapter, self.claims)
+        self.order = EventOrder(target, self._names, self.adapter, self._named_by)
         self._is_excluded = self._names.is_excluded if target.datasets.exclude else None
         selects_facets = target.facets.drop or target.facets.keep
         self._facets = FacetSelector(target.facets) if selects_facets else None
@@ -129,7 +137,7 @@ class Pipeline:
         `replay` is the token that the event is pending with.
         """
         edits: Counter[str] = Counter()
-        claims = self.claims_at(accepted_at)
+        learned = self.learned_at(accepted_at)
         decoded = decode_cached(body)
         state = load_state(run_state) if self.stateful and kind_of(decoded) == "run" else None
         others = OtherStates(other_states)
@@ -140,19 +148,25 @@ class Pipeline:
             self._filter.check_origin(decoded, key_name)
             if state and self._target.replaces_job_lineage(decoded):
                 others.require(self._lineage_key(decoded))
-            selected = self._select(decoded, position, state, edits, claims)
+            selected = self._select(decoded, position, state, edits, learned)
+            if state and learned and self._target.carry_datasets:
+                note_paths(decoded, state, accepted_at)
+                if selected is not decoded:
+                    learned = self.learned_at(accepted_at, carried_paths(decoded, selected, state))
             holder = self._holder
             if not (state and holder and holder.applies_to(selected, state)):
                 holder = None
             if state and holder:
                 others.require(*holder.other_keys(selected, state))
             is_shared = selected is decoded and len(body) <= LARGEST_CACHED_BODY
-            event = self._shape(selected, edits, claims, is_shared=is_shared)
+            event = self._shape(selected, edits, learned, is_shared=is_shared)
             if state:
                 self._thin(event, decoded, position, state, edits)
             if state and holder:
-                shape = partial(self._shape, edits=edits, claims=claims)
-                arrival = Arrival(selected, event, position, state, others, shape, edits)
+                shape = partial(self._shape_held, edits=edits)
+                carried = learned.carried if learned else {}
+                times = Times(accepted_at, dict(carried))
+                arrival = Arrival(selected, event, position, times, state, others, shape, edits)
                 bodies = self._with_held(holder, arrival, wanted)
             else:
                 bodies = self._bodies(self._only_inputs(event, wanted, edits), edits, others)
@@ -173,10 +187,14 @@ class Pipeline:
 
     def explain(self, body: bytes, accepted_at: float = inf) -> list[SentNaming]:
         """Tell what the target is sent for each of the event's own datasets, and why."""
-        return self.sent.datasets(decode_cached(body), self.claims_at(accepted_at))
+        return self.sent.datasets(decode_cached(body), self.learned_at(accepted_at))
 
-    def claims_at(self, accepted_at: float) -> ClaimsInForce | None:
-        return ClaimsInForce(self.claims, accepted_at) if self.claims else None
+    def learned_at(
+        self, accepted_at: float, carried: Mapping[str, float] | None = None
+    ) -> LearnedAt | None:
+        if self._named_by is None:
+            return None
+        return LearnedAt(self._named_by, self._names.was_sent, accepted_at, carried or {})
 
     def _select(
         self,
@@ -184,7 +202,7 @@ class Pipeline:
         position: int,
         state: RunState | None,
         edits: Counter[str],
-        claims: ClaimsInForce | None,
+        learned: LearnedAt | None,
     ) -> Event:
         """An event that the filter stops for its type still tells of its run."""
         received = event
@@ -194,7 +212,7 @@ class Pipeline:
             event = carry_parent(event, position, state, edits)
         if state and self._target.carry_datasets:
             is_excluded = (
-                partial(self._is_excluded, event=event, claims=claims)
+                partial(self._is_excluded, event=event, learned=learned)
                 if self._is_excluded
                 else None
             )
@@ -206,12 +224,15 @@ class Pipeline:
         self,
         event: Event,
         edits: Counter[str],
-        claims: ClaimsInForce | None,
+        learned: LearnedAt | None,
         *,
         is_shared: bool = False,
     ) -> Event:
-        event = self._names.apply(event, edits, claims, is_shared=is_shared)
+        event = self._names.apply(event, edits, learned, is_shared=is_shared)
         return self._facets.apply(event, edits) if self._facets else event
+
+    def _shape_held(self, event: Event, times: Times, edits: Counter[str]) -> Event:
+        return self._shape(event, edits, self.learned_at(times.accepted_at, times.carried))
 
     def _thin(
         self, event: Event, received: Event, position: int, state: RunState, edits: Counter[str]

@@ -16,7 +16,7 @@ from gateway.events.model import SIDES, Event, datasets, kind_of
 from gateway.events.names import SentName, glob_matcher
 from gateway.events.verdicts import Skip
 from gateway.targets.base import Adapter
-from gateway.transform.rewrite.learned import ClaimsInForce
+from gateway.transform.rewrite.learned import LearnedAt
 from gateway.transform.shape.facets import FacetSelector
 from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.names import Names, Naming
@@ -27,6 +27,7 @@ _NO_OBJECT = (
     "add a rewrite block; without one, unresolved_datasets: omit keeps only "
     "catalog.schema.object in the job's namespace"
 )
+_NAMING_SETTINGS = "datasets", "trim_partitions", "rename", "filter", "omits_unresolved", "rewrite"
 _SOME_NAME = {"namespace": "a", "name": "b.c.d"}
 _SOME_RUN = {"runId": "00000000-0000-4000-8000-000000000000"}
 
@@ -74,7 +75,7 @@ class SentNames:
         adapter: Adapter,
         metalake: str | None,
     ) -> None:
-        self._naming_settings = repr((target.datasets, target.trim_partitions, target.rename))
+        self._naming_settings = repr([getattr(target, each) for each in _NAMING_SETTINGS])
         self._metalake = metalake
         self.wants_resolved = metalake is not None or target.omits_unresolved
         """Whether it is a fault if a dataset has no Gravitino name."""
@@ -90,12 +91,12 @@ class SentNames:
         self._why_adapter_skips = cache(self._try_adapter)
 
     def datasets(
-        self, event: Event, claims: ClaimsInForce | None, shared: SharedNamings | None = None
+        self, event: Event, learned: LearnedAt | None, shared: SharedNamings | None = None
     ) -> list[SentNaming]:
         """Tell how each of the event's own datasets is named, the adapter's part included."""
         shared = {} if shared is None else shared
         if (renamed := shared.get(self._naming_settings)) is None:
-            namings = [self._names.explain(*e, event, claims) for e in datasets_by_side(event)]
+            namings = [self._names.explain(*e, event, learned) for e in datasets_by_side(event)]
             renamed = shared[self._naming_settings] = _Renamed(event, namings)
         has_any = datasets(renamed.event)
         sent = self._adapter.sent_datasets(self._shaped(renamed.event)) if has_any else []
@@ -105,12 +106,12 @@ class SentNames:
             for each, place in zip(renamed.namings, renamed.places, strict=True)
         ]
 
-    def job(self, event: Event, claims: ClaimsInForce | None) -> SentName | None:
+    def job(self, event: Event, learned: LearnedAt | None) -> SentName | None:
         """Raises `Skip`."""
         from_output = self.names_from_output(event)
         if "job" in event and not from_output:
             event = {key: event[key] for key in event if key not in SIDES}
-        event = self._names.apply(event, Counter(), claims)
+        event = self._names.apply(event, Counter(), learned)
         if from_output and event.get("outputs"):
             event = event | {
                 "job": event["job"] | {"name": name_from_outputs(event, self._metalake)}

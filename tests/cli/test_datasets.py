@@ -94,7 +94,10 @@ async def test_datasets_are_the_same_through_the_gateway_and_from_its_buffer(cli
 
 async def test_the_suggestion_resolves_all_and_diff_tells_so_first(cli, running, events_file):
     await running.accept(moving("odd", [{"namespace": "s3://barn", "name": 'a ${b}: "c"/*.csv'}]))
-    suggested = yaml.safe_load((await cli(running, "datasets", "--suggest")).stdout)["rewrite"]
+    printed = (await cli(running, "datasets", "--suggest")).stdout
+    unfinished = draft_of(running, rewrite=REWRITE | yaml.safe_load(printed)["rewrite"])
+    assert "placeholder" in (await cli(None, "check", "--config", unfinished, exits=2)).stderr
+    suggested = yaml.safe_load(printed.replace("CHANGE_ME", "named"))["rewrite"]
     assert [each["name_prefix"] for each in suggested["sources"]] == ["orchard.", "office."]
     sources = REWRITE["sources"] + suggested["sources"]
     draft = draft_of(running, rewrite=REWRITE | suggested | {"sources": sources})
@@ -107,7 +110,7 @@ async def test_the_suggestion_resolves_all_and_diff_tells_so_first(cli, running,
         "target": "lake",
         **STAFF,
         "before": {key: before["lake"][key] for key in ("namespace", "name")},
-        "after": {"namespace": "lake", "name": "CHANGE_ME_2.public.staff"},
+        "after": {"namespace": "lake", "name": "named_2.public.staff"},
     } in changes
     check = ("preview", events_file(*EVENTS), "--fail-on", "unresolved")
     assert "staff is unresolved at lake" in (await cli(running, *check, exits=1)).stderr

@@ -48,7 +48,8 @@ def test_settings_without_effect_are_warned_about():
     whole = {"namespace": "postgres://pg", "catalog": "pg"}
     part = {**whole, "name_prefix": "sales."}
     assert rewrite(sources=[part, whole], locations=[TABLE]).warnings() == []
-    (shadowed,) = rewrite(sources=[whole, part]).warnings()
+    assert rewrite(sources=[whole, part]).warnings() == []
+    (shadowed,) = rewrite(sources=[part, part | {"catalog": "other"}]).warnings()
     assert shadowed.startswith("sources[1] has no effect")
     (trino,) = rewrite(sources=[{"namespace": "trino://*", "catalog": "c"}]).warnings()
     assert "catalog_mappings" in trino

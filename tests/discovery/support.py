@@ -69,6 +69,13 @@ def path(name, table=None, change=None, previous=None, **facets):
     return {"namespace": "s3://lake", "name": name, "facets": facets}
 
 
+def namesake(metastore):
+    """The table db.t of that metastore."""
+    link = {"namespace": f"hive://{metastore}:9083", "name": "db.t", "type": "TABLE"}
+    facets = {"symlinks": facet(identifiers=[link])}
+    return {"namespace": f"s3://{metastore}", "name": "t", "facets": facets}
+
+
 def writing(*datasets, number=0, job="writer", **overrides):
     return run_event(job, number, inputs=[], outputs=list(datasets), **overrides)
 

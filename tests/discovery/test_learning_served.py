@@ -42,7 +42,7 @@ async def test_one_name_through_a_kill_an_outage_and_in_the_console(gateway, bac
     url = f"{running.admin_url}/api/events/{reader['id']}/targets/late"
     async with running.session.get(url) as response:
         assert (await response.json())["names"][0]["name"] == SILVER
-    assert await running.metric("learned_locations") == 3
+    assert await running.metric("learned_locations") == 3 + 6, "paths, and tables' names"
     shown = await running.run(
         "preview", "--json", "-t", "live", stdin=json.dumps(EVENTS[3]).encode()
     )
@@ -84,8 +84,8 @@ async def test_a_limited_key_names_only_its_own_namespaces(gateway, backend):
 async def test_a_newer_file_stops_the_start_and_says_what_to_do(gateway):
     stopped = await gateway(start=False, buffer={"path": "."})
     with closing(sqlite3.connect(stopped.directory / "learned.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     done = await stopped.run("serve")
     assert done.returncode == 1
-    assert "learned.db has format 2" in done.stderr
+    assert "learned.db has format 3" in done.stderr
     assert "Upgrade the gateway" in done.stderr

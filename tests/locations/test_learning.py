@@ -3,23 +3,32 @@
 import asyncio
 import gzip
 import json
+import os
 import pickle
 import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
 import time
+from collections import Counter
 from contextlib import closing
 
 import pytest
+from structlog.testing import capture_logs
 
 from gateway.buffer.protocol import Receipt
 from gateway.config.root import Config
 from gateway.events.packing import unpack
 from gateway.events.relations import UNKNOWN, EventHead
 from gateway.ingest.records import IngestSettings, Principal, RecordMaker, RequestInfo
-from gateway.locations.file import NewerLearnedFile
+from gateway.locations.file import LearnedFile, NewerLearnedFile, temporary_file
 from gateway.locations.learner import Learner
 from gateway.locations.learning import Learning
-from gateway.locations.recorder import MOST_CLAIMS_PER_PATH, LocationRecorder
-from gateway.service.stored_names import stored_learner
+from gateway.locations.memory import Copy, Memory
+from gateway.locations.recorder import MOST_CLAIMS_PER_PATH
+from gateway.locations.rows import facts_in
+from gateway.service.stored_names import stored_memory
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
@@ -45,7 +54,7 @@ class Rig:
                 "targets": {"a": target},
             }
         )
-        self.learner, self.worker, self.stored = stored_learner(config), Worker(), []
+        self.learner, self.worker, self.stored = Learner(stored_memory(config)), Worker(), []
         self.learning = Learning(self.learner, self.worker, config)
         self.maker = RecordMaker(IngestSettings(config.server, config.ingest, config.redact))
 
@@ -67,8 +76,13 @@ class Rig:
 
     def pipeline(self, known=NOTHING_KNOWN, **changes):
         rewrite = type(self.config.rewrite)(**self.config.rewrite.model_dump() | changes)
-        target, claims = self.config.targets["a"], self.learner.recorder.claims
-        return Pipeline(target, rewrite, make_adapter, Rewriter(rewrite, known), claims)
+        target, memory = self.config.targets["a"], self.learner.memory
+        return Pipeline(target, rewrite, make_adapter, Rewriter(rewrite, known), memory)
+
+    def claims(self):
+        """How many each path has."""
+        rows = {row[:2]: row[2] for page in self.learner.memory.pages() for row in page}
+        return Counter(each.subject for each in facts_in(rows.values()) for _ in each.claims)
 
     def sent(self, pipeline=None):
         pipeline = pipeline or self.pipeline()
@@ -222,30 +236,44 @@ async def test_a_bare_path_is_ordered_with_every_table_that_lay_there(rig):
     assert relations(rig.stored[0][0]).parts[1] == {(name, UNKNOWN) for name in names}
 
 
-async def test_nothing_is_learned_when_switched_off(tmp_path):
+async def test_no_path_is_claimed_when_switched_off(tmp_path):
     await Rig(tmp_path, learn_locations=False).send(path("t", "db.a"))
-    assert not list(tmp_path.iterdir())
+    assert not Rig(tmp_path).claims()
 
 
 async def test_a_large_event_is_read_in_the_worker(rig):
     await rig.send(writing(*(path(f"t{n}", f"db.t{n}") for n in range(2500))))
     rig.worker.close()
-    assert rig.learner.recorder.paths == 2500
+    assert len(rig.claims()) == 2500
 
 
-async def test_bounds_give_up_dropped_and_unheard_of_tables_first(rig, tmp_path):
-    rig.learner.recorder = LocationRecorder(most_claims=4)
-    await rig.send(path("a", "db.a"), path("b", "db.b"), path("c", "db.c"), path("c", None, "DROP"))
-    await rig.send(path("d", "db.d"), path("a", "db.a"), path("e", "db.e"), path("f", "db.f"))
+async def test_at_the_limit_what_was_not_heard_of_for_longest_gives_way(rig, tmp_path, monkeypatch):
+    rig.learner.memory.file.most_rows = 6
+    await rig.send(path("a", "db.a"), path("b", "db.b"), path("c", "db.c"))
+    monkeypatch.setattr("gateway.locations.recorder._WEEK_SECONDS", 3600)  # so weeks have passed
+    with capture_logs() as logs:
+        await rig.send(path("a", "db.a"), path("d", "db.d"), path("e", "db.e"))
     for each in (rig, Rig(tmp_path)):
-        assert {uri[-1] for uri in each.learner.recorder.claims.histories} == set("adef")
-    assert rig.learner.recorder.forgotten == 3
+        assert {uri[-1] for uri in each.claims()} == set("ade")
+    assert rig.learner.forgotten == 4
+    assert [each["event"] for each in logs] == ["learned names have reached a limit"]
+    await rig.send(path("b", "db.b"))
+    assert rig.learner.memory.sightings("dbb")
+
+
+async def test_a_backlog_keeps_its_names_past_what_the_cache_holds(rig, monkeypatch):
+    monkeypatch.setattr("gateway.locations.memory._CACHED_FACTS", 20)
+    count = 300
+    await rig.send(*(path(f"t{n}", f"db.t{n}") for n in range(count)), batch=True)
+    await rig.send(*(path(f"t{n}") for n in range(count)), batch=True)
+    assert rig.names()[count:] == [f"spark_catalog.db.t{n}" for n in range(count)]
+    assert len(pickle.dumps(rig.learner.memory)) < 500
 
 
 async def test_a_path_keeps_a_bounded_history(rig):
     for number in range(MOST_CLAIMS_PER_PATH + 1):
         await rig.send(path("t", f"db.t{number}"), BARE)
-    assert rig.learner.recorder.count == MOST_CLAIMS_PER_PATH
+    assert rig.claims()[URI] == MOST_CLAIMS_PER_PATH
     assert rig.names()[1:4:2] == [URI, "spark_catalog.db.t1"]
 
 
@@ -256,14 +284,14 @@ async def test_a_store_that_fails_costs_no_event_and_is_tried_again(tmp_path):
     assert "learned.db" in rig.learner.problem
     (tmp_path / "missing").mkdir()
     await until(lambda: rig.learner.problem is None)
-    assert Rig(tmp_path / "missing").learner.recorder.paths == 1
+    assert Rig(tmp_path / "missing").claims() == {URI: 1}
 
 
 async def test_a_newer_format_is_refused(rig, tmp_path):
     await rig.send(path("t", "db.a"))
     with closing(sqlite3.connect(tmp_path / "learned.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(NewerLearnedFile, match="format 2, written by a newer gateway"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(NewerLearnedFile, match="format 3, written by a newer gateway"):
         Rig(tmp_path)
 
 
@@ -272,46 +300,88 @@ async def test_a_released_file_opens_whole_and_for_everyone(tmp_path):
     released = ROOT / "tests/data/learned-format-1.db.gz"
     (tmp_path / "learned.db").write_bytes(gzip.decompress(released.read_bytes()))
     rig = Rig(tmp_path)
-    assert rig.learner.recorder.count == 5
+    assert rig.claims().total() == 5
     await rig.send(BARE, path("u"), path("v"))
-    learned_at = rig.learner.recorder.claims.histories["s3://lake/v"][-1].since
+    learned_at = rig.learner.memory.claims("s3://lake/v")[-1].since
     rig.stored = [(record, learned_at) for record, _ in rig.stored]
-    assert rig.names() == [B, "ice.db.u", "s3://lake/v"]
+    for each in (rig, Rig(tmp_path)):
+        assert rig.names(each.pipeline()) == [B, "ice.db.u", "s3://lake/v"]
+    assert not Rig(tmp_path).learner.memory.unsaved
+    link = rig.learner.memory.claims(URI)[-1].evidence.hints.links[0]
+    dropped = path("", None, "DROP") | dict(zip(("namespace", "name"), link, strict=True))
+    await rig.send(writing(dropped, eventTime="2999-01-01T00:00:00Z"))
+    assert rig.learner.memory.claims(URI)[-1].evidence is None
 
 
-async def test_a_damaged_file_is_written_anew_with_all_that_is_known(rig, tmp_path):
-    await rig.send(path("t", "db.a"))
-    (tmp_path / "learned.db").write_bytes(b"noise" * 1000)
-    await rig.send(path("u", "db.b"))
-    await until(lambda: rig.learner.is_saved)
-    assert Rig(tmp_path).learner.recorder.paths == 2
-    (tmp_path / "learned.db").write_bytes(b"noise" * 1000)
+async def test_a_damaged_file_is_written_anew_with_what_can_be_read(rig, tmp_path):
+    await rig.send(*(path(f"t{n}", f"db.t{n}") for n in range(600)), batch=True)
+    await rig.learner.close()
+    file = tmp_path / "learned.db"
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"x"))
     restarted = Rig(tmp_path)
-    await restarted.send(path("v", "db.a"))
+    await restarted.send(path("u", "db.b"))
     await until(lambda: restarted.learner.is_saved)
-    assert Rig(tmp_path).learner.recorder.paths == 1
+    kept = Rig(tmp_path).claims()
+    assert "s3://lake/u" in kept
+    assert 100 < len(kept) < 600
+    assert (tmp_path / "learned.db.damaged").exists()
 
 
-async def test_an_event_waits_for_its_own_claim_and_not_for_later_ones(rig):
-    class GatedStore:
-        def __init__(self):
-            self.saves = []
+async def test_a_file_that_is_no_database_is_written_anew(tmp_path):
+    (tmp_path / "learned.db").write_bytes(b"noise" * 1000)
+    await Rig(tmp_path).send(path("t", "db.a"))
+    assert Rig(tmp_path).claims() == {URI: 1}
 
-        async def save(self, claims):
-            self.saves.append(asyncio.Event())
-            await self.saves[-1].wait()
 
-    store = GatedStore()
-    learner = Learner(store)
+async def test_an_event_waits_for_its_own_claim_and_not_for_later_ones(rig, tmp_path):
+    gates = []
+
+    class GatedFile(LearnedFile):
+        def save(self, rows):
+            gates.append(gate := threading.Event())
+            gate.wait(30)
+            return super().save(rows)
+
+    learner = Learner(Memory(GatedFile(tmp_path)))
     rig.learning = Learning(learner, rig.worker, rig.config)
     first = asyncio.create_task(rig.send(path("a", "db.a")))
-    await until(lambda: store.saves)
+    await until(lambda: gates)
     second = asyncio.create_task(rig.send(path("b", "db.b")))
-    await until(lambda: learner.recorder.unsaved)
+    await until(lambda: learner.memory.claims("s3://lake/b"))
     assert not rig.stored
-    store.saves[0].set()
+    gates[0].set()
     await first
     assert (len(rig.stored), learner.problem) == (1, None)
-    await until(lambda: len(store.saves) == 2)
-    store.saves[1].set()
+    await until(lambda: len(gates) == 2)
+    gates[1].set()
     await second
+
+
+def test_a_temporary_copy_goes_with_its_process_or_with_the_next_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    script = (
+        "import os; from gateway.locations.file import temporary_file; "
+        "file = temporary_file(); file.save([]); os._exit(0)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script], env={**os.environ, "TMPDIR": tmp_path}, check=True
+    )
+    (killed,) = tmp_path.iterdir()
+    first = temporary_file()
+    first.save([])
+    second = temporary_file()
+    assert len({*tmp_path.iterdir()} - {killed}) == len([*tmp_path.iterdir()]) == 2
+    del first, second
+    assert not [*tmp_path.iterdir()]
+
+
+async def test_without_a_temporary_directory_a_copy_is_held_in_memory(rig, tmp_path, monkeypatch):
+    await rig.send(path("t", "db.a"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with capture_logs() as logs:
+        copy = Copy()
+    for page in rig.learner.memory.pages():
+        copy.add(page)
+    assert copy.memory().claims(URI) == rig.learner.memory.claims(URI) != ()
+    assert "TMPDIR" in logs[0]["problem"]

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from gateway.events.packing import unpack
-from gateway.locations.recorder import MOST_CLAIMS_PER_PATH, LocationRecorder
+from gateway.locations.recorder import MOST_CLAIMS_PER_PATH
 from tests.discovery.support import path, writing_in
 from tests.locations.test_learning import BARE, URI, A, B, Rig
 from tests.support.events import facet
@@ -79,7 +79,7 @@ async def test_a_newer_limited_claim_keeps_no_older_one_from_the_others(rig, tar
 
 
 async def test_a_flood_pushes_out_only_its_own_claims(rig):
-    rig.learner.recorder = LocationRecorder(most_claims=40)
+    rig.learner.memory.file.most_rows = 40
     await tell(rig, ALL, AT_A)
     await tell(rig, TEST, AT_B)
     for number in range(MOST_CLAIMS_PER_PATH + 1):
@@ -87,15 +87,15 @@ async def test_a_flood_pushes_out_only_its_own_claims(rig):
     for number in range(41):
         await tell(rig, DEV, path(f"t{number}", f"db.t{number}"))
     assert await names_of(rig) == [A, A, B]
-    assert rig.learner.recorder.count == 42
+    assert rig.learner.memory.file.count == 3 + 40, "everyone has a path and two names"
 
 
 async def test_many_scopes_together_are_bounded_and_the_largest_gives_way(rig):
-    rig.learner.recorder = LocationRecorder(most_claims=3)
+    rig.learner.memory.file.most_rows = 20
     await tell(rig, ALL, AT_A)
     await tell(rig, TEST, AT_B)
     for number in range(24):
         namespace = f"pod-{number // 3}"
         await rig.send(writing_in(namespace, path(f"t{number}", "db.c"), 0), key=(namespace,))
-    assert rig.learner.recorder.count == 1 + 4 * 3
+    assert rig.learner.memory.file.count == 2 + 20
     assert await names_of(rig) == [A, A, B]

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from aiohttp import web
 
+from tests.discovery.support import namesake, writing, written
 from tests.migrate.support import (
     check_format_1_recording,
     check_format_2_recording,
@@ -74,6 +75,29 @@ class MigrationContract:
         assert "migrated already. Nothing was changed" in again.stdout
         await new.drained()
         assert numbers(down) == list(range(10))
+
+    @pytest.mark.parametrize("has_owners", [True, False], ids=["stored", "from the events"])
+    async def test_a_name_belongs_to_the_store_that_any_replica_had_first(
+        self, gateway, down, buffer, has_owners
+    ):
+        config = {
+            "rewrite": {"metalake": "lake"},
+            "targets": {"a": down.target(identifiers="gravitino")},
+        }
+        kept = {"buffer": {"retention_hours": 0}, "targets": {"a": {"type": "file", "path": "a"}}}
+        replicas = [await gateway(**config | (kept if has_owners else {})) for _ in range(2)]
+        for replica, store in zip(reversed(replicas), ("prod", "dev"), strict=True):
+            await replica.accept(writing(namesake(store), job=store))
+            await replica.stop()
+            if not has_owners:
+                (data(replica) / "learned.db").unlink()
+        new = await gateway(start=False, buffer=buffer, **config)
+        await migrate(new, *from_buffers(*map(data, replicas)))
+        await down.start()
+        await new.start()
+        await new.accept(writing(namesake("dev"), number=1))
+        await until(lambda: 1 in numbers(down))
+        assert written(e for e in down.events if number_of(e) == 1) == ["hive://dev:9083/db.t"]
 
     async def test_what_overtook_a_pending_event_follows_it_again(
         self, gateway, backend, down, buffer

@@ -20,6 +20,7 @@ from gateway.transform.shape.state import (
 def full_state(at, held_at):
     return RunState(
         carried={"inputs": b"[]"},
+        paths_at={"inputs": 1.5},
         running=Running(at(1), 1.5, {}),
         ended=Mark(at(2), "COMPLETE", "noon"),
         after_end=[Mark(at(3), "START", "dusk")],

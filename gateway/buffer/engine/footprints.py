@@ -39,6 +39,11 @@ def page_from(db: Database, first: int) -> list[RetainedFootprint]:
     return [*page.values()]
 
 
+def first_uses(db: Database) -> list[tuple[int, str, float]]:
+    return db.rows("""SELECT footprint, key_name, min(accepted_at) FROM heads
+        GROUP BY footprint, key_name ORDER BY min(event)""")
+
+
 def search_among(
     db: Database, query: EventQuery, among: FootprintFilter, limit: int
 ) -> list[StoredEvent]:

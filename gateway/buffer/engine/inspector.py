@@ -49,6 +49,9 @@ class EngineInspector:
             yield page
             first = page[-1].id + 1
 
+    async def first_uses(self) -> list[tuple[int, str, float]]:
+        return await self._ask(footprints.first_uses)
+
     async def last_completed_run(self, namespace: str, job: str) -> CompletedRun | None:
         return await self._ask(queries.last_completed_run, namespace, job)
 

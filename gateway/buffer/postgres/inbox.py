@@ -17,12 +17,12 @@ from gateway.buffer.engine.queue import Arrival
 from gateway.buffer.engine.retention import Retention, room_to_be_ready, why_full
 from gateway.buffer.engine.run_states import StoredState, read_states
 from gateway.buffer.postgres.database import PostgresDatabase, storable
-from gateway.buffer.postgres.names import write_locations
+from gateway.buffer.postgres.names import LearnedChanges, write_learned
 from gateway.buffer.protocol import BufferPlan, Full, Receipt, Record, TooLarge, Unavailable
 from gateway.events.model import Summary
 
-Learn = Callable[[Sequence[Arrival]], Awaitable[Mapping[str, bytes | None]]]
-"""Is shown events in the order accepted, and returns the learned locations to store with them."""
+Learn = Callable[[Sequence[Arrival]], Awaitable[LearnedChanges]]
+"""Is shown events in the order accepted, and returns what is learned, to store with them."""
 
 _PATIENCE_SECONDS = 3.5  # the OpenLineage clients give up after five
 _RETRY_SECONDS = 0.25
@@ -212,7 +212,7 @@ class LeadersBuffer(OpenBuffer):
             if len(arrivals) < _EVENTS_PER_MOVE and size < _BYTES_PER_MOVE // 2:
                 await asyncio.sleep(_GATHER_SECONDS)
 
-    async def _move(self, arrivals: list[Arrival], learned: Mapping[str, bytes | None]) -> None:
+    async def _move(self, arrivals: list[Arrival], learned: LearnedChanges) -> None:
         first, last = arrivals[0][0].position, arrivals[-1][0].position
         wanted = self.unknown_states(record for _, record, _ in arrivals)
         self.offer(
@@ -252,7 +252,7 @@ def _move(
     retention: Retention,
     first: int,
     last: int,
-    learned: Mapping[str, bytes | None],
+    learned: LearnedChanges,
     wanted_states: Mapping[int, list[str]],
 ) -> dict[int, dict[str, StoredState]]:
     """Made twice, it changes nothing the second time."""
@@ -262,5 +262,5 @@ def _move(
         *(last, first, last),
     )
     retention.claim(db, size)
-    write_locations(db, learned)
+    write_learned(db, learned)
     return read_states(db, wanted_states)

@@ -1,4 +1,4 @@
-"""Learned locations and discovery indexes, which SQLite keeps in files beside the buffer."""
+"""Learned names and discovery indexes, which SQLite keeps in files beside the buffer."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -9,23 +9,31 @@ from gateway.buffer.postgres.database import PostgresDatabase
 from gateway.buffer.protocol import Unavailable
 from gateway.config.sections.buffer import PostgresSettings
 
+_PAGE_ROWS = 10_000
 
-def read_locations(db: Database) -> list[tuple[str, bytes]]:
-    """In the order written."""
-    rows = db.rows("SELECT key, claim FROM learned_locations ORDER BY id")
-    return [(key.decode(), claim) for key, claim in rows]
+LearnedChanges = Mapping[tuple[int, int], bytes | None]
+"""Rows by their subject and scope, with None for one to delete."""
+_TakePage = Callable[[list[tuple[int, int, bytes]]], None]
 
 
-def write_locations(db: Database, claims: Mapping[str, bytes | None]) -> None:
-    """A claim of None is deleted."""
-    if claims:
-        rows = [(key.encode(), claim) for key, claim in claims.items()]
+def _read_learned(db: Database, take: _TakePage) -> None:
+    after = 0
+    query = "SELECT id, subject, scope, body FROM learned WHERE id > ? ORDER BY id LIMIT ?"
+    while page := db.rows(query, after, _PAGE_ROWS):
+        after = page[-1][0]
+        take([row[1:] for row in page])
+
+
+def write_learned(db: Database, changes: LearnedChanges) -> None:
+    if changes:
         db.run(
-            """DELETE FROM learned_locations USING unnest(CAST(? AS bytea[])) AS gone
-                WHERE key = gone""",
-            [key for key, _ in rows],
+            """DELETE FROM learned USING unnest(CAST(? AS bigint[]), CAST(? AS bigint[]))
+                AS gone (subject, scope)
+                WHERE learned.subject = gone.subject AND learned.scope = gone.scope""",
+            *map(list, zip(*changes, strict=True)),
         )
-        db.insert("learned_locations (key, claim)", [row for row in rows if row[1] is not None])
+        rows = [(*key, body) for key, body in changes.items() if body is not None]
+        db.insert("learned (subject, scope, body)", rows)
 
 
 class StoredNames:
@@ -34,8 +42,9 @@ class StoredNames:
     def __init__(self, settings: Callable[[], PostgresSettings]) -> None:
         self._settings = settings
 
-    def locations(self) -> list[tuple[str, bytes]]:
-        return self._call(read_locations, writes=False)
+    def read_learned(self, take: _TakePage) -> None:
+        """Hand over the rows page by page, in the order written."""
+        self._call(lambda db: _read_learned(db, take), writes=False)
 
     def names(self) -> list[str]:
         query = "SELECT name FROM discovery_indexes ORDER BY at"

@@ -144,13 +144,14 @@ CREATE TABLE run_states (
 
 CREATE TABLE migration (state text NOT NULL, progress text NOT NULL);
 
--- What SQLite keeps in files beside the buffer. A key can be too long for a b-tree.
-CREATE TABLE learned_locations (
+-- What SQLite keeps in files beside the buffer.
+CREATE TABLE learned (
     id bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
-    key bytea NOT NULL,
-    claim bytea NOT NULL
+    subject bigint NOT NULL,
+    scope bigint NOT NULL,
+    body bytea NOT NULL,
+    UNIQUE (subject, scope)
 );
-CREATE INDEX learned_locations_by_key ON learned_locations USING hash (key);
 
 CREATE TABLE discovery_indexes (name text PRIMARY KEY, at float8 NOT NULL, content bytea NOT NULL);
 

@@ -24,7 +24,7 @@ from gateway.config.sections.kafka import KafkaReceiver
 from gateway.discovery.manager import plan_rewrites
 from gateway.discovery.summary import IndexSummary
 from gateway.ingest.kafka.status import order_warning
-from gateway.locations.learner import Learner
+from gateway.locations.memory import Memory
 from gateway.service.certificates import check_certificates
 from gateway.targets.base import Finding
 from gateway.targets.registry import probe
@@ -90,7 +90,7 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     warnings = list(loaded.warnings)
     # Nothing stored is read, since the config may be meant for another machine.
     rewrites = plan_rewrites(config, None)
-    pipelines = pipelines_of(config, config.targets, Learner(None), rewrites)
+    pipelines = pipelines_of(config, config.targets, Memory(), rewrites)
     targets = {
         name: _summarize_target(config, name, pipeline) for name, pipeline in pipelines.items()
     }

@@ -17,6 +17,7 @@ from gateway.datasets.model import (
     DatasetPage,
     DatasetQuery,
     NameAtTarget,
+    NameOwner,
     SeenDataset,
 )
 from gateway.datasets.selecting import merge_replicas, select
@@ -40,6 +41,12 @@ _CONFLICTS: dict[ConflictKind, str] = {
 @click.option(
     "--conflicts", is_flag=True, help="Only likely twins, and objects that end under one name."
 )
+@click.option(
+    "--owners",
+    is_flag=True,
+    help="List instead the names that several stores want, and which has each. "
+    "With --search, any name.",
+)
 @click.option("--suggest", is_flag=True, help="Print the YAML that would resolve them instead.")
 @click.option(
     "--limit",
@@ -55,6 +62,7 @@ async def datasets(
     search: str | None,
     target: str | None,
     conflicts: bool,
+    owners: bool,
     suggest: bool,
     limit: int | None,
     as_json: bool,
@@ -68,11 +76,17 @@ async def datasets(
     Examples:
       lineage-gateway datasets --unresolved
       lineage-gateway datasets --suggest
+      lineage-gateway datasets --owners
       lineage-gateway datasets --search orders --json | jq .writers
     """
     if suggest and (as_json or conflicts or limit):
         raise click.UsageError("--suggest prints YAML; it takes no --json, --conflicts or --limit")
+    if owners and (unresolved or conflicts or suggest):
+        raise click.UsageError("--owners takes no --unresolved, --conflicts or --suggest")
     limit = limit or (sys.maxsize if as_json else 100)
+    if owners:
+        await _list_owners(gateways, DatasetQuery(search=search, target=target), limit, as_json)
+        return
     query = DatasetQuery(
         most_resolved=limit,
         search=search,
@@ -124,6 +138,34 @@ async def _fetch(gateways: Gateways, query: DatasetQuery) -> DatasetPage:
     total = len(found) if merges else sum(page.total for page in pages)
     resolves = not pages or any(page.resolves for page in pages)
     return DatasetPage(datasets=found, total=total, resolves=resolves)
+
+
+async def _list_owners(gateways: Gateways, query: DatasetQuery, limit: int, as_json: bool) -> None:
+    async def read(replica: Endpoint) -> list[NameOwner]:
+        warn_of_guesses(await replica.reader.indexes())
+        with output.progress(f"{replica.prefix}Reading names"):
+            return [each async for page in replica.reader.owners(query) for each in page]
+
+    found = [each for _, owners in await gateways.each(read) for each in owners]
+    found.sort(key=lambda each: (not each.refused, each.name, each.target))
+    if as_json:
+        output.json_lines([replace(e, since=stamp(e.since, "microseconds")) for e in found[:limit]])
+    elif found:
+        rows = [
+            (
+                e.name,
+                e.target,
+                e.owner or "(a store that sent none)",
+                stamp(e.since),
+                ", ".join(e.refused),
+            )
+            for e in found[:limit]
+        ]
+        output.table(("Name", "At", "Belongs to", "Since", "Refused to"), rows)
+    if len(found) > limit:
+        output.note(f"These are {limit:,} of {len(found):,}; --limit gives more.")
+    elif not found:
+        output.note("No name matches." if query.search else "No name is wanted by several stores.")
 
 
 def _print_json(found: Sequence[SeenDataset]) -> None:

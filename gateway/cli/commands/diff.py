@@ -15,11 +15,10 @@ from gateway.cli.settings import load_config
 from gateway.cli.text import counted
 from gateway.config.root import Config
 from gateway.datasets.changes import Comparison, EventChange, NameChange, index_key
-from gateway.datasets.model import Knowledge
+from gateway.locations.memory import Copy, Memory
 from gateway.targets.registry import make_adapter
 from gateway.transform.pipeline import Pipeline
-from gateway.transform.rewrite.known import NOTHING_KNOWN
-from gateway.transform.rewrite.learned import LearnedLocations
+from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
 from gateway.transform.rewrite.rewriter import Rewriter
 
 _PERHAPS = "perhaps renamed, depending on which event of a run or its children comes first"
@@ -55,7 +54,11 @@ async def diff(gateways: Gateways, draft: Path, limit: int, as_json: bool) -> No
     comparison = Comparison()
 
     async def compare(replica: Endpoint) -> None:
-        pipelines = _pipelines(loaded.config, await replica.reader.knowledge())
+        discovered, learned = dict[str, Known](), Copy()
+        async for part in replica.reader.knowledge():
+            discovered |= part.discovered
+            learned.add(part.learned)
+        pipelines = _pipelines(loaded.config, discovered, learned.memory())
         warn_of_guesses(await replica.reader.indexes())
         with output.progress(f"{replica.prefix}Comparing events") as advance:
             async for page in replica.reader.outcomes():
@@ -80,19 +83,18 @@ async def diff(gateways: Gateways, draft: Path, limit: int, as_json: bool) -> No
         )
 
 
-def _pipelines(draft: Config, knowledge: Knowledge) -> dict[str, Pipeline]:
+def _pipelines(draft: Config, discovered: dict[str, Known], learned: Memory) -> dict[str, Pipeline]:
     """The draft starts from what the gateway knows, as it would after a reload."""
     pipelines: dict[str, Pipeline] = {}
-    claims = LearnedLocations(knowledge.learned)
     for name, target in draft.targets.items():
         rewrite = draft.rewrite_for(name)
         built = (each.rewriter for each in pipelines.values() if each.rewriter)
         rewriter = next((each for each in built if each.settings == rewrite), None)
         if rewrite and not rewriter:
-            if (key := index_key(rewrite)) and key not in knowledge.discovered:
+            if (key := index_key(rewrite)) and key not in discovered:
                 output.note(f"Warning: {key} is not discovered yet, so no name here comes from it.")
-            rewriter = Rewriter(rewrite, knowledge.discovered.get(key or "", NOTHING_KNOWN))
-        pipelines[name] = Pipeline(target, rewrite, make_adapter, rewriter, claims)
+            rewriter = Rewriter(rewrite, discovered.get(key or "", NOTHING_KNOWN))
+        pipelines[name] = Pipeline(target, rewrite, make_adapter, rewriter, learned)
     return pipelines
 
 

@@ -21,8 +21,9 @@ from gateway.discovery.manager import Rewrites, plan_rewrites
 from gateway.events.relations import run_key
 from gateway.ingest.records import CleanEvent, EventCleaner, Principal
 from gateway.ingest.refusal import Refusal
-from gateway.locations.statements import statements_in
-from gateway.service.stored_names import stored_learner
+from gateway.locations.learner import Learner
+from gateway.locations.recorder import Recorder
+from gateway.service.stored_names import stored_memory
 from gateway.transform.rewrite.learned import EVERYONE, Scope, scope_of
 from gateway.transform.sent import SentNaming
 from gateway.transform.shape.state import EveryState
@@ -125,9 +126,9 @@ class _Previewer:
     ) -> None:
         self._cleaner = EventCleaner(config.ingest, config.redact, config.server.max_event_datasets)
         self._max_bytes = config.server.max_body_bytes
-        learner = stored_learner(config)
-        self._recorder = learner.recorder
-        self.pipelines = pipelines_of(config, targets, learner, rewrites)
+        memory = stored_memory(config)
+        self._recorder = Recorder(Learner(memory))
+        self.pipelines = pipelines_of(config, targets, memory, rewrites)
         self._key_name = key_name
         senders = [Principal(key.name, key.job_namespaces) for key in config.auth.api_keys]
         senders += [Principal(name, each.job_namespaces) for name, each in config.receivers.items()]
@@ -147,21 +148,20 @@ class _Previewer:
     def deliver(self, event: CleanEvent) -> dict[str, Rendering]:
         self._position += 1
         # Never saved: what the input teaches lasts as long as the command.
-        statements = statements_in(event.footprint)
-        changes = self._recorder.changes(statements, event.summary, self._scope_of(event))
-        self._recorder.apply(changes, event.summary.event_time, time.time())
-        return {name: self._render(name, event) for name in self.pipelines}
+        scope = self._scope_of(event)
+        self._recorder.learn(event.footprint, event.summary, self._key_name, scope, time.time())
+        return {name: self._render(name, event, time.time()) for name in self.pipelines}
 
     def _scope_of(self, event: CleanEvent) -> Scope:
         """That of the chosen key, or else of the first that may send the event."""
         allowed = (each for each in self._senders if each.may_report(event.job_namespace))
         return next((scope_of(each.job_namespaces) for each in allowed), EVERYONE)
 
-    def _render(self, target: str, event: CleanEvent) -> Rendering:
+    def _render(self, target: str, event: CleanEvent, accepted_at: float) -> Rendering:
         summary, states = event.summary, self._states[target]
         run = run_key(summary.run_id, summary.namespace, summary.job) or ""
         given = self.pipelines[target], event.body, self._key_name, self._position, states.get(run)
-        rendering, prepared = render(*given, other_states=states)
+        rendering, prepared = render(*given, accepted_at=accepted_at, other_states=states)
         if prepared:
             states.update(prepared.other_states)
             if prepared.run_state:

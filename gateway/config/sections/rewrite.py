@@ -15,6 +15,7 @@ from pydantic import (
 
 from gateway.config.sections.base import Section
 from gateway.config.sections.clients import Remote
+from gateway.events.identifiers import PLACEHOLDER
 from gateway.events.paths import BARE_NAMESPACES, normal_uri
 
 _NAMING_THEIR_CATALOG = (
@@ -25,6 +26,12 @@ _NAMING_THEIR_CATALOG = (
     "unitycatalog:",
     "databricks:",
 )
+
+
+def _filled_in(name: str) -> str:
+    if name.startswith(PLACEHOLDER):
+        raise ValueError(f"{name!r} is a placeholder; replace it with the name in Gravitino")
+    return name
 
 
 def _catalog_name(name: str) -> str:
@@ -49,8 +56,8 @@ def _table_glob(glob: str) -> str:
 
 
 TableGlob = Annotated[str, AfterValidator(_table_glob)]
-CatalogName = Annotated[str, AfterValidator(_catalog_name)]
-ObjectName = Annotated[str, AfterValidator(_object_name)]
+CatalogName = Annotated[str, AfterValidator(_filled_in), AfterValidator(_catalog_name)]
+ObjectName = Annotated[str, AfterValidator(_filled_in), AfterValidator(_object_name)]
 
 
 class Source(Section):
@@ -63,9 +70,15 @@ class Source(Section):
     name_prefix: str = ""
     """Only for tables whose name starts with this, such as `sales.` for one database."""
     storage_layer: str | None = Field(default=None, min_length=1)
-    """Only for tables whose storage facet names this layer, such as iceberg or delta."""
+    """Only for tables of this format, such as iceberg or delta."""
     case: Literal["keep", "lower", "upper"] = "keep"
     """The letter case of schema and table. keep takes Gravitino's where discovery knows it."""
+
+    def hides(self, later: "Source") -> bool:
+        """With `case`, a prefix matches in any letter case, and so takes more than it did."""
+        takes_more = later.name_prefix and later.case != "keep" and self.case == "keep"
+        keys = {(e.namespace, e.name_prefix, e.storage_layer) for e in (self, later)}
+        return len(keys) == 1 and not takes_more
 
 
 class Location(Section):
@@ -189,15 +202,12 @@ class Rewrite(Section):
                 if getattr(self, key)
             ]
         found = []
-        earlier: set[tuple[str, str, str | None]] = set()
         for number, source in enumerate(self.sources):
-            matcher = source.namespace, source.name_prefix, source.storage_layer
             if source.namespace.startswith(_NAMING_THEIR_CATALOG) and not source.name_prefix:
                 found.append(
                     f"sources[{number}] has no effect: names from {source.namespace} start with "
                     "their catalog, so give it as name_prefix, or use catalog_mappings"
                 )
-            elif earlier & {matcher, (source.namespace, "", None)}:
+            elif any(each.hides(source) for each in self.sources[:number]):
                 found.append(f"sources[{number}] has no effect: an earlier entry matches first")
-            earlier.add(matcher)
         return found

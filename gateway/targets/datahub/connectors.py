@@ -17,7 +17,7 @@ _PLATFORMS = {
 # How many parts, counted from the table, each connector keeps of a name.
 _PARTS = {"athena": 2, "oracle": 2}
 _LOWER_CASE = frozenset({"athena", "databricks", "glue", "hive", "redshift", "snowflake"})
-_DATABASES = frozenset(
+DATABASES = frozenset(
     {"athena", "bigquery", "databricks", "db2", "mariadb", "mssql", "mysql", "oracle"}
     | {"postgres", "redshift", "snowflake", "teradata", "trino"}
 )
@@ -36,14 +36,14 @@ def platform_of(namespace: str) -> str:
 
 def is_known(platform: str) -> bool:
     """Whether this is a platform of tables or topics, which are named without their server."""
-    return platform in _DATABASES or platform in ("glue", "hive", "iceberg", "kafka")
+    return platform in DATABASES or platform in ("glue", "hive", "iceberg", "kafka")
 
 
 def table_name(platform: str, name: str, *, keep_case: bool = False) -> str:
     """Return the connector's spelling of a name, in which a BigQuery shard is still itself."""
     if platform == "glue" and name.startswith("table/"):
         name = name.removeprefix("table/").replace("/", ".")
-    if platform in _DATABASES and _PARTS_ONLY.fullmatch(name):
+    if platform in DATABASES and _PARTS_ONLY.fullmatch(name):
         parts = ["".join(found) for found in _PART.findall(name)][-_PARTS.get(platform, 0) :]
         folds = platform == "oracle" and not keep_case
         name = ".".join(map(_as_oracle, parts) if folds else parts)
@@ -78,7 +78,7 @@ def linked_table(dataset: Dataset, link: Identifier | None) -> Identifier | None
     if platform == "databricks" or text(catalog, "type").lower() == "unity":
         prefix = text(catalog, "name") if name.count(".") == 1 else ""
         return "databricks", f"{prefix}.{name}" if prefix else name
-    if platform == "glue" or platform in _DATABASES:
+    if platform == "glue" or platform in DATABASES:
         return platform, name
     formats = text(catalog, "framework"), text(facet(dataset, "storage"), "storageLayer")
     if "iceberg" in map(str.lower, formats):

@@ -7,6 +7,7 @@ event can ask for any URN's platform and name by using them as the identifier.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from operator import ne
 
 from msgspec import Struct
 
@@ -23,6 +24,7 @@ from gateway.events.facets import (
 from gateway.events.identifiers import Identifier, identifier_of, is_named
 from gateway.events.model import Dataset, Event, datasets
 from gateway.events.names import Memo
+from gateway.events.spellings import is_from_trino, with_trino_scheme
 from gateway.targets.conform.mending import count
 from gateway.targets.conform.shapes import is_uri
 from gateway.targets.datahub import connectors
@@ -39,6 +41,7 @@ _STORES = {
     "file": "file",
 }
 _PLATFORMS = {"awsathena": "athena", "sqlserver": "mssql"}
+_KEPT_APART = (connectors.DATABASES | {"glue", "hive"}) - {"bigquery", "snowflake"}
 _ROOTED_PATHS = ("hdfs", "viewfs", "webhdfs")
 _GRAVITINO_NAME = re.compile(r"([^.:/]+)(\.|://|:|/)(.*)", re.S)
 _Trim = Callable[[str], str]
@@ -78,11 +81,15 @@ class DatasetNames:
 
     def name_of(self, dataset: Dataset) -> Identifier:
         """Return the platform and name in the dataset's URN."""
-        return self._names[self._table_of(dataset) or identifier_of(dataset)].wanted
+        namespace, name = self._table_of(dataset) or identifier_of(dataset)
+        # With no event to tell, it is ordered as Trino's, which can only make it wait for more.
+        if self._as_connectors and name.count(".") == 2:
+            namespace = with_trino_scheme(namespace)
+        return self._names[namespace, name].wanted
 
     def own_names(self, event: Event) -> Iterator[tuple[Identifier, str, str]]:
         """For each of the event's own datasets: what the endpoint is sent, platform and URN."""
-        _, tables = self._follow_links(event, Counter())
+        event, tables = self._follow_links(event, Counter())
         for position, identifier in enumerate(map(identifier_of, datasets(event))):
             name = self._own_name(tables, position, identifier)
             sent = identifier if name.as_sent else name.wanted
@@ -106,6 +113,8 @@ class DatasetNames:
 
     def _follow_links(self, event: Event, edits: Counter[str]) -> tuple[Event, _LinkedTables]:
         """Find the tables that datasets are linked to, and remove links that would mislead."""
+        if self._as_connectors and is_from_trino(event):
+            event = _with_trino_schemes(event, edits)
         own, tables = datasets(event), _LinkedTables({}, {})
         for position, dataset in enumerate(own):
             as_sent, endpoints_table = False, _endpoints_table(dataset)
@@ -176,6 +185,9 @@ class DatasetNames:
         if (parts := _GRAVITINO_NAME.fullmatch(name)) is None:
             return metalake, name, self._instance
         head, separator, rest = parts.groups()
+        # The rewrite has put its server in the name, to keep it from another server's table.
+        if separator != "." and connectors.platform_of(name) in _KEPT_APART:
+            return metalake, name, self._instance
         entry = self._platforms.get(head)
         if entry is None and self._as_connectors and separator != ".":
             entry = _platform_of_scheme(name)
@@ -209,6 +221,17 @@ class DatasetNames:
         trimmed: str = self._partition.sub("", path).removesuffix("/")
         # A pattern that swallows the whole path would merge every dataset into one.
         return trimmed if trimmed and ("://" in trimmed) == ("://" in path) else path
+
+
+def _with_trino_schemes(event: Event, edits: Counter[str]) -> Event:
+    """Each dataset keeps its place, since callers go by it."""
+
+    def rename(namespace: str, name: str) -> Identifier:
+        return with_trino_scheme(namespace), name
+
+    own = [{**each, "namespace": with_trino_scheme(each["namespace"])} for each in datasets(event)]
+    count(edits, Edit.DATASET_NAME_ADAPTED, sum(map(ne, own, datasets(event))))
+    return rename_datasets(with_datasets(event, own), rename)[0]
 
 
 def _untrimmed(path: str) -> str:

@@ -1,7 +1,7 @@
-"""What the config and discovery know, indexed for look-up.
+"""What discovery knows, indexed for look-up.
 
-That is the entries of `rewrite.sources`, the discovered catalogs by their servers and by the names
-that they list, and the tables and filesets behind paths.
+That is the catalogs by their servers and by the names that they list, and the tables and filesets
+behind paths, with those of `rewrite.locations`.
 """
 
 from collections import defaultdict
@@ -9,84 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
-from gateway.config.sections.rewrite import Rewrite, Source
-from gateway.events.names import Memo, glob_matcher
-from gateway.events.paths import normal_uri, scheme_of
-from gateway.transform.rewrite.decision import Rule, Suggestion
+from gateway.config.sections.rewrite import Location, Rewrite
+from gateway.events.paths import normal_uri
+from gateway.transform.rewrite.decision import Rule
 from gateway.transform.rewrite.known import Known, KnownCatalog
 from gateway.transform.rewrite.paths import PrefixTree
 from gateway.transform.rewrite.servers import ServerName, servers
-from gateway.transform.rewrite.table_names import METASTORES, TableName
+from gateway.transform.rewrite.stores import REST, TableInStore, is_within
+from gateway.transform.rewrite.table_names import TableName
 
 _FORMATS = {"lakehouse-iceberg": "iceberg", "lakehouse-hudi": "hudi", "lakehouse-paimon": "paimon"}
 _OWN_SCHEMES = {"jdbc-doris": "doris", "jdbc-starrocks": "starrocks"}
-
-
-class _Entry:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        server = servers[source.namespace]
-        self.database = "" if server.database == "*" else server.database
-        self.as_written = glob_matcher([source.namespace])
-        self._addresses = glob_matcher(server.addresses)
-        self._databases = glob_matcher([server.database or "*"])
-        self._has_wildcard = any(each in source.namespace for each in "*?")
-
-    def covers(self, namespace: str, database: str) -> bool:
-        if self.as_written(namespace):
-            return True
-        # One host is one server under either name, but `mysql://*` does not mean MariaDB's too.
-        if self._has_wildcard and _is_mariadb(namespace) != _is_mariadb(self.source.namespace):
-            return False
-        return self._databases(database) and any(map(self._addresses, servers[namespace].addresses))
-
-
-class Sources:
-    """Finds the entry of `rewrite.sources` that a table or topic falls under."""
-
-    def __init__(self, sources: Iterable[Source]) -> None:
-        self._entries = [*map(_Entry, sources)]
-        self._covering: Memo[tuple[str, str], list[_Entry]] = Memo(lambda key: self._cover(*key))
-
-    def matching(
-        self, namespace: str, name: str, table: TableName, storage_layer: str
-    ) -> Iterator[tuple[Source, bool]]:
-        """Yield each entry in order, and whether it would take any database's tables alike."""
-        server = servers[namespace]
-        for entry in self._covering[namespace, table.database or server.database]:
-            source, layer = entry.source, entry.source.storage_layer
-            if layer is not None and layer.lower() != storage_layer:
-                continue
-            if prefix := source.name_prefix:
-                names = [".".join(filter(None, (table.database, table.schema, table.table)))]
-                # Beside a database in the namespace, a name starts with its schema.
-                if entry.database or not server.database or entry.as_written(namespace):
-                    names.append(name)
-                if source.case != "keep" or server.kind in METASTORES:
-                    prefix, names = prefix.lower(), [each.lower() for each in names]
-                if not any(each.startswith(prefix) for each in names):
-                    continue
-            yield source, not (prefix or entry.database)
-
-    def _cover(self, namespace: str, database: str) -> list[_Entry]:
-        found = [each for each in self._entries if each.covers(namespace, database)]
-        # An entry for the bare server must not take a namespace from one that spells it out.
-        return sorted(
-            found,
-            key=lambda each: (
-                bool(servers[namespace].database)
-                and not (each.database or each.source.name_prefix or each.as_written(namespace))
-            ),
-        )
-
-
-def suggest_source(namespace: str, table: TableName) -> Suggestion:
-    prefix = f"{table.database}." if table.database else ""
-    return Suggestion("source", servers[namespace].addresses[0], prefix)
-
-
-def _is_mariadb(namespace: str) -> bool:
-    return scheme_of(namespace.removeprefix("jdbc:")) == "mariadb"
 
 
 class _Spellings:
@@ -106,13 +39,38 @@ class ListedCatalog:
     def __init__(self, known: KnownCatalog) -> None:
         self.name = known.name
         self.database = known.database
-        self.warehouse = known.warehouse
+        self.warehouse = normal_uri(known.warehouse) or known.warehouse
+        self.addresses = dict.fromkeys(_addresses_of(known))
         self.format = _FORMATS.get(known.provider, "")
         """The one table format that it holds, if it is bound to one."""
         self.holds_any_format = known.provider == "glue"
         schemas = known.schemas or {}
         self._schemas = _Spellings(schemas)
         self._objects = {schema: _Spellings(names or ()) for schema, names in schemas.items()}
+
+    @property
+    def place(self) -> str:
+        parts = next(iter(self.addresses), ""), self.database
+        return "/".join(filter(None, parts))
+
+    def has_other_database(self, found: TableInStore) -> bool:
+        """A REST server's warehouse has a name and a location, and only like ones compare."""
+        if theirs := found.warehouse:
+            is_alike = self.warehouse and (":" in theirs) == (":" in self.warehouse)
+            return bool(is_alike) and theirs != self.warehouse
+        return bool(theirs := found.store.database) and self.database.casefold() not in ("", theirs)
+
+    def is_at(self, found: TableInStore) -> bool | None:
+        """Tell whether the catalog is in that table's store; None if Gravitino does not say."""
+        if found.store.engine:
+            return None
+        if self.has_other_database(found):
+            return False
+        if any(key in self.addresses for key in _keys(found.server)):
+            return True
+        # Gravitino's own REST service is a way to a catalog with any backend.
+        is_served = found.server.kind in REST and is_within(found.store.location, self.warehouse)
+        return None if is_served or not self.addresses else False
 
     def schemas_like(self, table: TableName) -> tuple[str, ...]:
         return self._schemas.of(table.schema, exactly=table.schema in table.exact)
@@ -135,13 +93,14 @@ class Catalogs:
     """The discovered catalogs, by their servers and by the names that they list."""
 
     def __init__(self, known: Known) -> None:
+        self.table_locations = known.table_locations
         self._all_listed = known.catalogs_listed
         self._by_name = {each.name: ListedCatalog(each) for each in known.catalogs}
         self._names = _Spellings(self._by_name)
         self._by_address: dict[str, list[ListedCatalog]] = defaultdict(list)
-        for each in known.catalogs:
-            for address in set(_addresses_of(each)):
-                self._by_address[address].append(self._by_name[each.name])
+        for each in self._by_name.values():
+            for address in each.addresses:
+                self._by_address[address].append(each)
 
     def named(self, name: str) -> ListedCatalog | None:
         found = self._names.of(name)
@@ -151,12 +110,7 @@ class Catalogs:
         return self._all_listed and self.named(name) is None
 
     def holding(
-        self,
-        server: ServerName,
-        table: TableName,
-        table_format: str | None,
-        alias: str,
-        session: str,
+        self, sought: TableInStore, table_format: str | None, alias: str, session: str
     ) -> list[ListedCatalog]:
         """Return the server's catalogs that may hold the table, narrowed as far as evidence goes.
 
@@ -165,10 +119,14 @@ class Catalogs:
         """
         if not self._by_address:
             return []
+        server, table = sought.server, sought.table
         found = [*{c: None for key in _keys(server) for c in self._by_address.get(key, ())}]
         if table.database and server.kind != "awsathena":
             databases = _Spellings({each.database for each in found}).of(table.database)
             found = [each for each in found if each.database in databases]
+        if warehouse := sought.warehouse:
+            found = [each for each in found if not each.has_other_database(sought)]
+            found = _narrowed(found, lambda each: each.warehouse == warehouse)
         found = _narrowed(found, lambda each: bool(alias) and alias in (each.name, each.warehouse))
         if table_format:
             found = _narrowed(found, lambda each: each.format == table_format)
@@ -238,7 +196,11 @@ def index_locations(rewrite: Rewrite, known: Known) -> PrefixTree[Stored]:
         for uri, names in by_uri.items():
             tree.put(uri, Stored(tuple(sorted(names)), rule, rule is Rule.DISCOVERED))
     for each in rewrite.locations:
-        catalog, *schemas, last = (each.fileset or each.table or "").split(".")
-        name = f"{catalog}.{rewrite.schema_separator.join(schemas)}.{last}"
+        name = object_name(each, rewrite)
         tree.put(each.prefix, Stored((name,), Rule.LOCATION, bool(each.fileset)))
     return tree
+
+
+def object_name(location: Location, rewrite: Rewrite) -> str:
+    catalog, *schemas, last = (location.fileset or location.table or "").split(".")
+    return f"{catalog}.{rewrite.schema_separator.join(schemas)}.{last}"

@@ -1,11 +1,12 @@
 """What changes with a dataset's name: its facets, and the counts of edits."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from enum import StrEnum
 
 from gateway.events.datasets import Changes
-from gateway.events.facets import facet, facets_of, text, with_facet, without_facet
+from gateway.events.facets import facet, facets_of, objects, text, with_facet, without_facet
 from gateway.events.identifiers import (
     Identifier,
     identifier_of,
@@ -24,10 +25,13 @@ _TYPE_SCHEMA = (
     "https://openlineage.io/spec/facets/1-0-0/DatasetTypeDatasetFacet.json"
     "#/$defs/DatasetTypeDatasetFacet"
 )
-_PATHS_OF_TABLES = frozenset(
-    {Rule.TABLE_SYMLINK, Rule.CATALOG_IN_NAME, Rule.LOCATION, Rule.DISCOVERED_TABLE}
-    | {Rule.LEARNED, Rule.JDBC, Rule.OTHER}
+_LAST_PART = re.compile(r"(?<![^./])[^./]*\Z")
+_BY_PATH = frozenset({Rule.LOCATION, Rule.DISCOVERED_TABLE, Rule.LEARNED})
+_PATHS_OF_TABLES = _BY_PATH | frozenset(
+    {Rule.TABLE_SYMLINK, Rule.CATALOG_IN_NAME, Rule.JDBC, Rule.OTHER}
 )
+
+_Decide = Callable[[Dataset], Decision]
 
 
 class DatasetEdit(StrEnum):
@@ -51,26 +55,26 @@ def count_changes(changes: Changes, edit: DatasetEdit, edits: Counter[str]) -> N
         edits[DatasetEdit.MERGED] += changes.merged
 
 
-def described(dataset: Dataset, decision: Decision) -> Dataset:
-    """Add the facets that go with a dataset's new name."""
+def described(dataset: Dataset, decision: Decision, decide: _Decide) -> Dataset:
+    """Add the facets that go with a dataset's new name. `decide` names another of its event."""
     if location := decision.fileset_location:
         dataset = _with_own_facet(dataset, "fileset-location", _LOCATION_SCHEMA, location=location)
         return _with_own_facet(dataset, "datasetType", _TYPE_SCHEMA, datasetType="Fileset")
     if decision.rule in TOPIC_RULES:
         return _with_own_facet(dataset, "datasetType", _TYPE_SCHEMA, datasetType="TOPIC")
     if decision.rule is Rule.CONNECTOR:
-        return _with_previous_table(dataset, decision)
+        return _with_previous_table(dataset, decision, decide)
     if decision.rule is Rule.TABLE_SYMLINK or (
         decision.resolved and decision.rule in _PATHS_OF_TABLES
     ):
         if text(facet(dataset, "datasetType"), "datasetType").upper() == "FILE":
             dataset = without_facet(dataset, "datasetType")
         if facet(dataset, "symlinks") or decision.rule is Rule.CATALOG_IN_NAME:
-            return _with_previous_table(dataset, decision)
+            return _with_previous_table(dataset, decision, decide)
     return dataset
 
 
-def _with_previous_table(dataset: Dataset, decision: Decision) -> Dataset:
+def _with_previous_table(dataset: Dataset, decision: Decision, decide: _Decide) -> Dataset:
     """For a renamed table, Spark reports a guess at the old path, which ends in the old name."""
     change = facet(dataset, "lifecycleStateChange")
     if not change or not is_named(change.get("previousIdentifier")):
@@ -84,9 +88,24 @@ def _with_previous_table(dataset: Dataset, decision: Decision) -> Dataset:
     if not old_table:
         return dataset
     namespace, name = decision.identifier
-    schema = name.rpartition(".")[0]
-    previous = {**previous, "namespace": namespace, "name": f"{schema}.{old_table}"}
+    name = f"{name.rpartition('.')[0]}.{old_table}"
+    # Either of the two names may belong to another store, and one then says nothing of the other.
+    old = decide(_before_rename(dataset, identifier_of(previous), old_table))
+    if not decision.resolved or (not old.resolved and decision.rule not in _BY_PATH):
+        namespace, name = old.identifier
+    previous = {**previous, "namespace": namespace, "name": name}
     return with_facet(dataset, "lifecycleStateChange", {**change, "previousIdentifier": previous})
+
+
+def _before_rename(dataset: Dataset, previous: Identifier, old_table: str) -> Dataset:
+    links = [
+        {**each, "name": _LAST_PART.sub("", text(each, "name")) + old_table}
+        for each in objects((facet(dataset, "symlinks") or {}).get("identifiers"))
+    ]
+    if links and not path_uri(*previous):
+        previous = identifier_of(dataset)
+    old = {**dataset, "namespace": previous[0], "name": previous[1]}
+    return with_facet(old, "symlinks", {"identifiers": links})
 
 
 def _with_own_facet(dataset: Dataset, name: str, schema: str, **fields: str) -> Dataset:

@@ -1,26 +1,34 @@
-"""Which table lay at a path, and from when, as events have said.
+"""What earlier events have said: which table lay at a path, and which stores have namesakes.
 
-An event is named by the claims in force when it was accepted. So its names do not depend on when
-it is delivered, or how often.
+An event is named by what was known when it was accepted. So its names do not depend on when it is
+delivered, or how often.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
+from urllib.parse import quote
 
-import msgspec
 from msgspec import Struct
 
 from gateway.events.facets import facet, text
-from gateway.events.identifiers import Identifier
 from gateway.events.model import Dataset
 from gateway.events.names import glob_matcher
+from gateway.transform.rewrite.decision import Decision
+from gateway.transform.rewrite.mentions import Mention
 
 LONGEST_PATH = 1024
+MOST_SIGHTINGS = 500
+"""Of one schema and table, in one scope."""
 
 Scope = tuple[str, ...]
 """Globs on the job namespaces that a sender may report on."""
 EVERYONE: Scope = ("*",)
+
+Sender = tuple[str, str]
+"""The name of a key, and the namespace of a job."""
+NOBODY: Sender = ("", "")
+"""Stands in a sighting that only tells where a table lay."""
 
 
 def scope_of(job_namespaces: Sequence[str]) -> Scope:
@@ -32,27 +40,20 @@ def change_of(dataset: Dataset) -> str:
     return text(facet(dataset, "lifecycleStateChange"), "lifecycleStateChange").upper()
 
 
-class Evidence(Struct, frozen=True, array_like=True, gc=False):
-    """What an event said, not the name that it led to, so that a fix to the config applies."""
-
-    link: Identifier
-    catalog: str
-    """The catalog facet's name, unless that is one that engines give to any table."""
-    layer: str
-    dataset: bytes
-    """A JSON array: the dataset with only the facets that name it, and the event's producer."""
+def mount_path(job_namespace: str, uri: str) -> str:
+    """Return the path under which a mount is claimed. Workspaces differ in their mounts."""
+    return f"{quote(job_namespace, safe='')} {uri}"
 
 
 class Claim(Struct, frozen=True, array_like=True, gc=False):
-    """The order of the fields, here and in `Evidence`, is the stored format."""
+    """Says what lies at a path. The order of the fields, here and in `Sighting`, is stored."""
 
     since: float
     """On the gateway's clock."""
     event_time: float
-    evidence: Evidence | None
+    evidence: Mention | None
     """None where the table was dropped or renamed."""
-    scope: Scope = EVERYONE
-    """Its sender's. A claim that was stored without one is for everyone."""
+    scope: Scope
 
     def names(self, job_namespace: str | None) -> bool:
         """Tell whether it applies to that namespace's events; None stands for a DatasetEvent."""
@@ -61,62 +62,87 @@ class Claim(Struct, frozen=True, array_like=True, gc=False):
         return job_namespace is not None and glob_matcher(self.scope)(job_namespace)
 
 
-Histories = dict[str, tuple[Claim, ...]]
-"""By URI, with the claims of all scopes, in the order of their events' times."""
+class Sighting(Struct, frozen=True, array_like=True, gc=False):
+    """The first event that spoke of a table in this way."""
+
+    since: float
+    mention: Mention
+    sender: Sender | None
+    """None stands for any, once many have said the same."""
 
 
-class LearnedLocations:
-    def __init__(self, histories: Histories | None = None) -> None:
-        self.histories = histories or {}
-        self.version = 0
-        """Whoever changes the histories raises this."""
-        self._encoded = -1, b""
+class Learned(Protocol):
+    version: int
+    """Rises with every change."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._encoded[0] != self.version:
-            self._encoded = self.version, msgspec.msgpack.encode(self.histories)
-        return _decoded, (self._encoded[1],)
+    def claims(self, path: str) -> tuple[Claim, ...]:
+        """Return those of all scopes, in the order of their events' times."""
 
-    def around(self, uri: str) -> Iterator[tuple[str, tuple[Claim, ...]]]:
+    def sightings(self, subject: str) -> tuple[Sighting, ...]:
+        """Return those of all scopes, in the order accepted."""
+
+    def pages(self) -> Iterator[list[tuple[int, int, bytes]]]:
+        """Yield all of it as it is stored."""
+
+    def subjects(self) -> Iterator[str]:
+        """Yield each that has sightings."""
+
+
+WasSent = Callable[[Sighting, Decision], bool]
+"""Tells whether a target gets such a table from that sender."""
+
+
+class LearnedView(ABC):
+    """What one target's event is named by."""
+
+    def __init__(self, learned: Learned, was_sent: WasSent) -> None:
+        self.sightings = learned.sightings
+        self.was_sent = was_sent
+        self.was_asked = False
+        """Whether a name may depend on the claims."""
+        self.is_contested = False
+        """Whether a name may depend on the target, and on later sightings."""
+        self._learned = learned
+
+    @abstractmethod
+    def find(
+        self, uri: str, is_dropped: bool, job_namespace: str | None
+    ) -> tuple[str, Mention] | None:
+        """Return the claimed path that is or contains the URI, and what was said of it."""
+
+    @abstractmethod
+    def was_known(self, sighting: Sighting) -> bool: ...
+
+    def _around(self, uri: str) -> Iterator[tuple[str, tuple[Claim, ...]]]:
         """Yield the history of the path and of each that contains it, nearest first."""
         if len(uri) > LONGEST_PATH:
             uri = uri[: LONGEST_PATH + 1].rpartition("/")[0]
-        while uri and self.histories:
-            if history := self.histories.get(uri):
+        while "/" in uri:
+            if history := self._learned.claims(uri):
                 yield uri, history
             uri = uri.rpartition("/")[0]
 
 
-@lru_cache(1)
-def _decoded(histories: bytes) -> LearnedLocations:
-    return LearnedLocations(msgspec.msgpack.decode(histories, type=Histories))
-
-
-class ClaimChoice(Protocol):
-    def find(
-        self, uri: str, is_dropped: bool, job_namespace: str | None
-    ) -> tuple[str, Evidence] | None:
-        """Return the claimed path that is or contains the URI, and what was said of it."""
-
-
-class ClaimsInForce:
-    __slots__ = ("_at", "_claims", "moment", "was_asked")
-
-    def __init__(self, claims: LearnedLocations, at: float) -> None:
-        self._claims = claims
+class LearnedAt(LearnedView):
+    def __init__(
+        self, learned: Learned, was_sent: WasSent, at: float, carried: Mapping[str, float]
+    ) -> None:
+        """`carried` has the paths that came in another event of the run, with that one's time."""
+        super().__init__(learned, was_sent)
         self._at = at
-        self.moment = claims.version, at
-        """Equal for two of these that give the same answers."""
-        self.was_asked = False
+        self.carried = carried
+        self.moment = learned.version, at, *carried.items()
+        """Equal for two of these that give the same answers, unless a name is contested."""
 
     def find(
         self, uri: str, is_dropped: bool, job_namespace: str | None
-    ) -> tuple[str, Evidence] | None:
+    ) -> tuple[str, Mention] | None:
         """The event that drops a table still means that table, though it has ended the claim."""
         self.was_asked = True
-        for path, history in self._claims.around(uri):
+        at = self.carried.get(uri, self._at)
+        for path, history in self._around(uri):
             for claim in reversed(history):
-                if claim.since > self._at or not claim.names(job_namespace):
+                if claim.since > at or not claim.names(job_namespace):
                     continue
                 if claim.evidence:
                     return path, claim.evidence
@@ -124,27 +150,37 @@ class ClaimsInForce:
                     break
         return None
 
+    def was_known(self, sighting: Sighting) -> bool:
+        return sighting.since <= self._at
 
-class EachClaim:
-    """Chooses no claim at first, and in each later round the next one for every path."""
 
-    def __init__(self, claims: LearnedLocations) -> None:
-        self._claims = claims
-        self._round = self._most = 0
+class EachTime(LearnedView):
+    """Gives every name that an event could have: no claim at first, then each path's next one."""
 
-    def rounds(self) -> Iterator["EachClaim"]:
+    _round = _most = 0
+    _knows_all = _is_time_asked = False
+
+    def rounds(self) -> Iterator["EachTime"]:
         while self._round <= self._most:
+            self._knows_all = self._is_time_asked = False
             yield self
+            if self._is_time_asked:
+                self._knows_all = True
+                yield self
             self._round += 1
 
     def find(
         self, uri: str, is_dropped: bool, job_namespace: str | None
-    ) -> tuple[str, Evidence] | None:
+    ) -> tuple[str, Mention] | None:
         candidates = dict.fromkeys(
             (path, claim.evidence)
-            for path, history in self._claims.around(uri)
+            for path, history in self._around(uri)
             for claim in history
             if claim.evidence and claim.names(job_namespace)
         )
         self._most = max(self._most, len(candidates))
         return list(candidates)[self._round - 1] if 0 < self._round <= len(candidates) else None
+
+    def was_known(self, sighting: Sighting) -> bool:
+        self._is_time_asked = True
+        return self._knows_all

@@ -11,13 +11,11 @@ from functools import cached_property
 from gateway.events.datasets import Rename
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.model import Dataset
-from gateway.events.names import Memo
-from gateway.events.paths import STORES, path_uri
+from gateway.events.paths import STORES
+from gateway.transform.rewrite.mentions import uris
 from gateway.transform.rewrite.paths import PrefixTree
 from gateway.transform.rewrite.servers import servers
 from gateway.transform.rewrite.table_names import TableName, read_table, split_name
-
-uris: Memo[Identifier, str | None] = Memo(lambda identifier: path_uri(*identifier))
 
 
 class References:

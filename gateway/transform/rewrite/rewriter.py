@@ -2,9 +2,9 @@
 
 import pickle
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -16,18 +16,21 @@ from gateway.events.facets import with_datasets
 from gateway.events.identifiers import Identifier, identifier_of
 from gateway.events.model import Dataset, Event, datasets
 from gateway.events.names import Memo
+from gateway.events.paths import is_store_uri
 from gateway.targets.reasons import Edit
-from gateway.transform.rewrite.decision import Decision, Rule, Suggestion
+from gateway.transform.rewrite.decision import Decision, Rule
 from gateway.transform.rewrite.edits import DatasetEdit, as_part, described, without_previous_part
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
-from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce, change_of
-from gateway.transform.rewrite.references import References, ShortNames, uris
+from gateway.transform.rewrite.learned import LearnedAt, LearnedView, change_of, mount_path
+from gateway.transform.rewrite.mentions import Mention, MentionReader, in_storage
+from gateway.transform.rewrite.owners import Owners
+from gateway.transform.rewrite.references import References, ShortNames
 from gateway.transform.rewrite.rules import Rules
-from gateway.transform.rewrite.table_names import NO_HINTS, TableHints, hints_of, is_engine
 
 Omits = Callable[[Identifier], bool]
 """Is given the new identifier of an unresolved dataset, and tells whether to leave it out."""
 
+_BY_PLACE = frozenset({Rule.LOCATION, Rule.DISCOVERED, Rule.DISCOVERED_TABLE})
 _TABLE_RULES = frozenset(
     {Rule.CONNECTOR, Rule.TABLE_SYMLINK, Rule.CATALOG_IN_NAME, Rule.DISCOVERED_TABLE, Rule.LEARNED}
 )
@@ -39,11 +42,8 @@ class Rewriter:
     def __init__(self, rewrite: Rewrite, known: Known = NOTHING_KNOWN) -> None:
         self.settings = rewrite
         self.known = known
-        rules = Rules(rewrite, known)
-        self._decisions: Memo[tuple[str, str, TableHints, bool], Decision] = Memo(
-            lambda key: rules.decide(*key)
-        )
-        self._learned = LearnedNames(self.decide)
+        self._decisions: Memo[Mention, Decision] = Memo(Rules(rewrite, known).decide)
+        self.owners = Owners(self._decisions.__getitem__)
         # An entry holds its event, so that no other can come to have the same id.
         self._recent: dict[object, tuple[Event, Event, Counter[str]]] = {}
 
@@ -56,44 +56,26 @@ class Rewriter:
         return zlib.compress(pickle.dumps((self.settings, self.known)), 1)
 
     def decide(
-        self,
-        dataset: Dataset,
-        producer: object = None,
-        claims: ClaimChoice | None = None,
-        job: dict[str, Any] | None = None,
+        self, dataset: Dataset, event: Event | None = None, learned: LearnedView | None = None
     ) -> Decision:
-        """Name a dataset without regard to the others of its event, whose `job` is given."""
-        namespace, name = identifier_of(dataset)
-        decision = self._decisions[namespace, name, hints_of(dataset), is_engine(producer)]
-        if claims:
-            return self._learned.improve(decision, dataset, claims, _namespace_of(job))
-        return decision
+        """`event` is the one that lists the dataset, or its footprint."""
+        return self._decide(dataset, MentionReader(event or {}), learned)
 
-    def decide_all(self, event: Event, claims: ClaimChoice | None = None) -> list[Decision]:
+    def decide_all(self, event: Event, learned: LearnedView | None = None) -> list[Decision]:
         """Return a decision for each of `datasets(event)`."""
-        own, from_engine = datasets(event), is_engine(event.get("producer"))
-        decisions = [
-            self._decisions[each["namespace"], each["name"], hints_of(each), from_engine]
-            for each in own
-        ]
-        if claims:
-            job_namespace = _namespace_of(event.get("job"))
-            decisions = [
-                self._learned.improve(decision, dataset, claims, job_namespace)
-                for decision, dataset in zip(decisions, own, strict=True)
-            ]
-        return self._kept_apart(own, decisions) if any(d.narrower for d in decisions) else decisions
+        reader = MentionReader(event)
+        return [self._decide(each, reader, learned) for each in datasets(event)]
 
     def rewrite(
         self,
         event: Event,
         edits: Counter[str],
         omits: Omits | None = None,
-        claims: ClaimChoice | None = None,
+        learned: LearnedView | None = None,
     ) -> Event:
-        decisions, from_engine = self.decide_all(event, claims), is_engine(event.get("producer"))
-        listed, metalake = datasets(event), self.settings.metalake
-        job_namespace = _namespace_of(event.get("job"))
+        reader, listed, metalake = MentionReader(event), datasets(event), self.settings.metalake
+        decide = partial(self._decide, reader=reader, learned=learned)
+        decisions = [*map(decide, listed)]
 
         def outcome(decision: Decision) -> Identifier | None:
             if decision.resolved:
@@ -102,11 +84,7 @@ class Rewriter:
             return None if is_out else decision.identifier
 
         def decide_alone(namespace: str, name: str) -> Decision:
-            decision = self._decisions[namespace, name, NO_HINTS, from_engine]
-            if claims:
-                reference = {"namespace": namespace, "name": name}
-                decision = self._learned.improve(decision, reference, claims, job_namespace)
-            return decision
+            return decide({"namespace": namespace, "name": name})
 
         def alone(namespace: str, name: str) -> Identifier | None:
             return outcome(decide_alone(namespace, name))
@@ -120,12 +98,14 @@ class Rewriter:
             position = short_names.position_of(namespace, name)
             return alone(namespace, name) if position is None else names[position]
 
-        references, short_names = References(unlisted), ShortNames(listed, from_engine)
+        references, short_names = References(unlisted), ShortNames(listed, reader.from_engine)
         own, names = [], [*map(outcome, decisions)]
         for dataset, decision, new in zip(listed, decisions, names, strict=True):
             references.note(identifier_of(dataset), new, is_table=decision.rule in _TABLE_RULES)
             own.append(
-                described(as_part(dataset, edits) if decision.is_part else dataset, decision)
+                described(
+                    as_part(dataset, edits) if decision.is_part else dataset, decision, decide
+                )
             )
             if decision.rule is Rule.BOOKKEEPING:
                 edits[DatasetEdit.BOOKKEEPING_OMITTED] += 1
@@ -135,7 +115,8 @@ class Rewriter:
                     edits[Edit.UNRESOLVED_OMITTED] += 1
 
         def rename(namespace: str, name: str) -> Identifier | None:
-            return (alone if namespace == metalake else references.rename)(namespace, name)
+            is_final = namespace == metalake and not is_store_uri(name)
+            return (alone if is_final else references.rename)(namespace, name)
 
         own = [without_previous_part(each, is_part, edits) for each in own]
         event, changes = rename_datasets(with_datasets(event, own), rename, names)
@@ -146,84 +127,68 @@ class Rewriter:
         return event
 
     def rewrite_shared(
-        self,
-        event: Event,
-        edits: Counter[str],
-        omits: Omits | None,
-        claims: ClaimsInForce | None = None,
+        self, event: Event, edits: Counter[str], omits: Omits | None, learned: LearnedAt | None
     ) -> Event:
         """For an event from the cache of decoded ones, which other targets will bring too."""
-        key = id(event), omits, claims and claims.moment
-        if key not in self._recent:
-            if len(self._recent) >= CACHED_BODIES:
-                del self._recent[next(iter(self._recent))]
-            counted: Counter[str] = Counter()
-            rewritten = self.rewrite(event, counted, omits, claims)
-            self._recent[key] = event, rewritten, counted
-        _, rewritten, counted = self._recent[key]
+        key = id(event), omits, learned and learned.moment
+        if found := self._recent.get(key):
+            _, rewritten, counted = found
+        else:
+            rewritten = self.rewrite(event, counted := Counter[str](), omits, learned)
+            if not (learned and learned.is_contested):
+                if len(self._recent) >= CACHED_BODIES:
+                    del self._recent[next(iter(self._recent))]
+                self._recent[key] = event, rewritten, counted
         edits.update(counted)
         return rewritten
 
-    def _kept_apart(self, own: list[Dataset], decisions: list[Decision]) -> list[Decision]:
-        """An entry for a whole server must not merge namesakes from two of its databases."""
-        databases: dict[Identifier, set[str]] = defaultdict(set)
-        for each in decisions:
-            if each.narrower:
-                databases[each.identifier].add(each.narrower.name_prefix.lower())
-        return [
-            self._apart(dataset, each.rule, each.narrower)
-            if each.narrower and len(databases[each.identifier]) > 1
-            else each
-            for dataset, each in zip(own, decisions, strict=True)
-        ]
+    def _decide(
+        self, dataset: Dataset, reader: MentionReader, learned: LearnedView | None
+    ) -> Decision:
+        mention = reader.as_sent(dataset)
+        if mention.namespace.startswith("dbfs"):
+            mention = self._unmounted(mention, reader, learned)
+        decision = self._decisions[mention]
+        if learned is None:
+            return decision
+        is_bare = decision.rule in (Rule.PATH, Rule.DISCOVERED) and not mention.hints.links
+        if not (is_bare and self.settings.learns):
+            return self.owners.settled(decision, learned)
+        uri = mention.uri or ""
+        found = learned.find(uri, change_of(dataset) == "DROP", reader.job_namespace)
+        return self._claimed(decision, uri, *found, learned) if found else decision
 
-    def _apart(self, dataset: Dataset, rule: Rule, narrower: Suggestion) -> Decision:
-        name = f"{dataset['namespace']}/{dataset['name']}"
-        return Decision((self.settings.metalake, name), rule, False, narrower)
+    def _unmounted(
+        self, sent: Mention, reader: MentionReader, learned: LearnedView | None
+    ) -> Mention:
+        """A mount is its storage, unless the config or Gravitino knows only the mount's path."""
+        mention, namespace = reader.unmounted(sent), reader.job_namespace
+        if mention is sent and learned and self.settings.learns and namespace is not None:
+            path = mount_path(namespace, sent.uri or "")
+            if mount := learned.find(path, False, namespace):
+                mention = in_storage(sent, mount[0].partition(" ")[2], mount[1].name)
+        as_sent, as_stored = (self._decisions[each].rule in _BY_PLACE for each in (sent, mention))
+        return sent if as_sent and not as_stored else mention
 
+    def _claimed(
+        self, decision: Decision, uri: str, path: str, evidence: Mention, learned: LearnedView
+    ) -> Decision:
+        """Give a bare path the name of the table that was claimed there, a guess or not.
 
-def _namespace_of(job: dict[str, Any] | None) -> str | None:
-    return job["namespace"] if job else None
+        Entries in the config and discovered tables win, and so does a fileset within a table.
+        """
+        table = self.owners.settled(self._decisions[evidence], learned)
+        if table.rule in (Rule.PATH, Rule.BOOKKEEPING) or table.fileset_location:
+            return decision
+        if decision.rule is Rule.DISCOVERED:
+            around = self._decisions[Mention(evidence.namespace, evidence.name)]
+            if around.identifier != decision.identifier or not table.resolved:
+                return decision
+        if uri == f"{path}/metadata":
+            return Decision(decision.identifier, Rule.BOOKKEEPING, False)
+        return msgspec.structs.replace(table, rule=Rule.LEARNED, is_part=uri.rstrip("/") != path)
 
 
 @lru_cache(maxsize=4)
 def _unpacked(packed: bytes) -> Rewriter:
     return Rewriter(*pickle.loads(zlib.decompress(packed)))
-
-
-class LearnedNames:
-    """Gives a bare path the name that its table got in the event that claimed it."""
-
-    def __init__(self, decide: Callable[[Dataset, object], Decision]) -> None:
-        """`decide` takes a dataset and its producer, and knows nothing of claims."""
-        self._decide = decide
-        self._claimed: Memo[bytes, Decision | None] = Memo(self._decide_claimed)
-
-    def improve(
-        self, decision: Decision, dataset: Dataset, claims: ClaimChoice, job_namespace: str | None
-    ) -> Decision:
-        """Entries in the config and discovered tables win, and so does a fileset within a table."""
-        in_fileset = decision.rule is Rule.DISCOVERED
-        if not (in_fileset or decision.rule is Rule.PATH) or hints_of(dataset).links:
-            return decision
-        uri = uris[identifier_of(dataset)]
-        found = claims.find(uri, change_of(dataset) == "DROP", job_namespace) if uri else None
-        if found is None:
-            return decision
-        path, evidence = found
-        if (claimed := self._claimed[evidence.dataset]) is None:
-            return decision
-        if in_fileset:
-            around = self._decide({"namespace": dataset["namespace"], "name": path}, None)
-            if around.identifier != decision.identifier or not claimed.resolved:
-                return decision
-        if uri == f"{path}/metadata":
-            return Decision(decision.identifier, Rule.BOOKKEEPING, False)
-        return msgspec.structs.replace(claimed, is_part=(uri or "").rstrip("/") != path)
-
-    def _decide_claimed(self, evidence: bytes) -> Decision | None:
-        """A name that was a guess there is one here too: the same, and as unresolved."""
-        decision = self._decide(*msgspec.json.decode(evidence))
-        if decision.rule in (Rule.PATH, Rule.BOOKKEEPING) or decision.fileset_location:
-            return None
-        return msgspec.structs.replace(decision, rule=Rule.LEARNED)

@@ -62,7 +62,7 @@ def _read(namespace: str) -> ServerName:
     if scheme_of(namespace) in STORES or namespace.startswith("/"):
         return ServerName(scheme_of(namespace), (normal_uri(namespace) or namespace,))
     text = namespace[5:] if scheme_of(namespace) == "jdbc" else namespace
-    if scheme_of(text) == "oracle" and (oracle := _oracle(text)):
+    if (scheme_of(text) == "oracle" or text.startswith("(")) and (oracle := _oracle(text)):
         return oracle
     url, *_ = _PARAMETERS.split(text, maxsplit=1)
     parameter = _DATABASE_PARAMETER.search(text)
@@ -96,6 +96,8 @@ def _addresses(kind: str, hosts: str, path: str = "") -> tuple[str, ...]:
 def _host(kind: str, text: str) -> str:
     found = _HOST.fullmatch(text.strip().lower())
     host, port = (found[1], found[2]) if found else (text, None)
+    if kind == "snowflake":
+        return host.removesuffix(".snowflakecomputing.com")
     # Airflow writes None for a connection without a port.
     if not port or port in ("none", _WEB_PORTS.get(kind)):
         port = None if host.endswith("*") else _PORTS.get(kind)

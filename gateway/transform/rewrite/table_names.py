@@ -1,28 +1,22 @@
 """Which part of a name is the database, the schema and the table, store by store.
 
-A name is split as SQL writes it: at its dots, but not at those inside quotes. A dataset's facets
-may give hints about the table behind it.
+A name is split as SQL writes it: at its dots, but not at those inside quotes.
 """
 
 import re
-from typing import Any
 
 from msgspec import Struct
 
-from gateway.events.facets import facets_of, objects, text
-from gateway.events.identifiers import ICEBERG_VERSION, Identifier
-from gateway.events.model import Dataset
+from gateway.events.identifiers import ICEBERG_VERSION
 from gateway.transform.rewrite.servers import ServerName
 
 _MAY_BE_SQL = re.compile(r"""["`\[(\s]""")
 _QUOTE = re.compile(r"""["`\[\]]""")
 # No table's name is this long. The tokenizer takes a microsecond or two per character, and a hint
 # is copied into every reference to its dataset.
-_LONGEST_NAME = 1024
+LONGEST_NAME = 1024
 
 SESSION_CATALOG = "spark_catalog"
-METALAKE_PROPERTY = "gravitino.metalake"
-"""The Spark extension puts this among the `catalogProperties` of the catalog facet."""
 METASTORES = frozenset({"hive", "spark", "glue"})
 JDBC = frozenset(
     {"postgres", "mysql", "sqlserver", "oracle", "db2", "teradata", "derby"}
@@ -38,7 +32,6 @@ _TWO_LEVELS = frozenset(
 _DEFAULT_SCHEMAS = {"postgres": "public", "redshift": "public", "sqlserver": "dbo"}
 _DATABASE_FIRST = _DEFAULT_SCHEMAS.keys() | {"oracle", "db2"}
 _QUOTES_FIX_CASE = frozenset({"postgres", "oracle", "db2", "snowflake"})
-_ENGINE = re.compile(r"/integration/(?:spark|flink)")
 
 _QUERY = "its name is a query, or other SQL that names no single table"
 _NO_SCHEMA = "its name does not say which schema the table is in; have the job spell that out"
@@ -62,7 +55,7 @@ def split_name(name: str, *, verbatim: bool = False) -> SqlName | None:
     """
     if not _MAY_BE_SQL.search(name):
         return SqlName(tuple(name.split(".")))
-    spans = _quoted_spans(name) if len(name) <= _LONGEST_NAME else None
+    spans = _quoted_spans(name) if len(name) <= LONGEST_NAME else None
     if spans is None:
         return None
     # Blanking what is quoted leaves only the dots that separate.
@@ -111,11 +104,6 @@ class TableName(Struct, frozen=True, gc=False):
     """Why no catalog can make this the name of an object."""
 
 
-def is_engine(producer: object) -> bool:
-    """Tell whether a producer is Spark's or Flink's listener."""
-    return type(producer) is str and _ENGINE.search(producer) is not None
-
-
 def read_table(server: ServerName, name: str, *, from_engine: bool) -> TableName:
     kind = server.kind
     if kind == "kafka":
@@ -144,6 +132,18 @@ def read_table(server: ServerName, name: str, *, from_engine: bool) -> TableName
         database, schema = schema, ""
     exact = split.quoted if kind in _QUOTES_FIX_CASE else ()
     return _checked(schema or default, table, database, exact)
+
+
+def read_levels(server: ServerName, levels: tuple[str, ...], separator: str = ".") -> TableName:
+    """`levels` are a database or catalog, a schema and a table. Either of the first may be empty.
+
+    `separator` joins the parts of a schema with dots, in a store that nests its schemas.
+    """
+    database, schema, table = levels
+    if server.kind in _TWO_LEVELS:
+        return _checked(schema or database or server.database, table)
+    schema = schema.replace(".", separator) or _DEFAULT_SCHEMAS.get(server.kind, "")
+    return _checked(schema, table, database or server.database)
 
 
 def read_metastore_table(server: ServerName, name: str) -> TableName:
@@ -191,44 +191,3 @@ def _checked(schema: str, table: str, database: str = "", exact: tuple[str, ...]
     elif "." in schema or "." in table or "/" in schema or "/" in table:
         problem = _NOT_THREE_PARTS
     return TableName(schema, table, database, exact, problem)
-
-
-class TableHints(Struct, frozen=True, gc=False):
-    links: tuple[Identifier, ...] = ()
-    """The symlinks of type TABLE, in order."""
-    catalog: str = ""
-    framework: str = ""
-    storage_layer: str = ""
-    metalake: str = ""
-    """Set where the job reached the table through Gravitino, whose name `catalog` then is."""
-
-    @property
-    def table_format(self) -> str:
-        """Such as iceberg or delta; empty for a plain Hive table, and where no facet tells."""
-        return self.storage_layer or ("" if self.framework in ("hive", "jdbc") else self.framework)
-
-
-NO_HINTS = TableHints()
-
-
-def hints_of(dataset: Dataset) -> TableHints:
-    if not (facets := facets_of(dataset)):
-        return NO_HINTS
-    links = []
-    if type(symlinks := facets.get("symlinks")) is dict:
-        for link in objects(symlinks.get("identifiers")):
-            if text(link, "type").upper() == "TABLE":
-                links.append((text(link, "namespace"), _name_in(link)))
-    catalog, storage = facets.get("catalog"), facets.get("storage")
-    if not (catalog or storage):
-        return TableHints(tuple(links)) if links else NO_HINTS
-    framework, layer = text(catalog, "framework"), text(storage, "storageLayer")
-    name = _name_in(catalog)
-    properties = catalog.get("catalogProperties") if catalog and name else None
-    metalake = _name_in(properties, METALAKE_PROPERTY) if properties else ""
-    return TableHints(tuple(links), name, framework.lower(), layer.lower(), metalake)
-
-
-def _name_in(holder: Any, key: str = "name") -> str:
-    name = text(holder, key)
-    return name if len(name) <= _LONGEST_NAME else ""

@@ -19,12 +19,13 @@ from gateway.events.jobs import describes_a_whole_stream
 from gateway.events.model import SIDES, Dataset, Event, datasets
 from gateway.events.packing import pack_quickly, unpack
 from gateway.events.relations import run_key
+from gateway.transform.rewrite.mentions import uris
 from gateway.transform.shape.reasons import ShapeEdit
 from gateway.transform.shape.state import Parent, RunState
 
 MAX_SIDE_BYTES = 1024 * 1024
 
-_NAMING = frozenset({"symlinks", "catalog", "storage", "datasetType"})
+_NAMING = frozenset({"symlinks", "catalog", "storage", "datasetType", "hierarchy", "config"})
 EDGE_FACETS = _NAMING | {"columnLineage", "lineage"}
 _FALLBACKS = (EDGE_FACETS | {"schema"}, EDGE_FACETS, _NAMING)
 _OF_ONE_EVENT = {"inputs": "inputFacets", "outputs": "outputFacets"}
@@ -67,6 +68,28 @@ def carry_back(held: Event, state: RunState, edits: Counter[str]) -> Event:
             held = {**held, side: later}
             edits[ShapeEdit.CARRIED] += 1
     return held
+
+
+def note_paths(received: Event, state: RunState, accepted_at: float) -> None:
+    """A bare path means the table that lay there when the event that named it was accepted."""
+    for side in SIDES:
+        if _bare_paths(received.get(side)):
+            state.paths_at[side] = accepted_at
+
+
+def carried_paths(received: Event, filled: Event, state: RunState) -> dict[str, float]:
+    """Return the bare paths that carrying has added, each with the time of its own event."""
+    own = _bare_paths(datasets(received))
+    return {
+        path: at
+        for side, at in state.paths_at.items()
+        for path in _bare_paths(filled.get(side)) - own
+    }
+
+
+def _bare_paths(listed: list[Dataset] | None) -> set[str]:
+    bare = (identifier_of(each) for each in listed or () if not facet(each, "symlinks"))
+    return {uri for each in bare if (uri := uris[each])}
 
 
 def carried_sides(state: RunState, most_bytes: int) -> Event | None:

@@ -59,6 +59,14 @@ class EventFilter:
             if read is _READERS["key_names"] and matches(key_name) != wanted:
                 raise Skip(ShapeSkip.FILTERED, detail)
 
+    def stops(self, key_name: str, job_namespace: str) -> bool:
+        """Tell whether it stops every event that has these two."""
+        known = {_READERS["key_names"]: key_name, _READERS["job_namespaces"]: job_namespace}
+        return any(
+            read in known and matches(known[read]) != wanted
+            for read, matches, wanted, _ in self._checks
+        )
+
     def check_type(self, event: Event) -> Event:
         if self._stopped_types and (detail := self._stopped_types.get(type_of(event))):
             raise Skip(ShapeSkip.FILTERED, detail)

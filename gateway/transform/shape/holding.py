@@ -6,6 +6,7 @@ decides for its run. From then on all of the run is sent, so no run is left open
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import starmap
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from gateway.events.names import glob_matcher
 from gateway.events.packing import pack_quickly, unpack
 from gateway.events.relations import run_key
 from gateway.events.verdicts import Skip
-from gateway.transform.shape.carrying import ancestors_of, carry_back
+from gateway.transform.shape.carrying import ancestors_of, carried_paths, carry_back
 from gateway.transform.shape.filtering import type_of
 from gateway.transform.shape.output_names import name_from_outputs, why_unnamed, with_new_names
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
@@ -31,6 +32,7 @@ from gateway.transform.shape.state import (
     Opened,
     OtherStates,
     RunState,
+    Times,
     children_key,
     job_key,
 )
@@ -57,9 +59,10 @@ class Arrival(Struct, frozen=True):
     received: Event
     shaped: Event
     position: int
+    times: Times
     state: RunState
     others: OtherStates
-    shape: Callable[[Event], Event]
+    shape: Callable[[Event, Times], Event]
     """Makes of a held event what `shaped` is of `received`."""
     edits: Counter[str]
 
@@ -152,17 +155,23 @@ class Holder:
         self, arrival: Arrival, opened: Opened, children: Children | None, renames: bool
     ) -> list[Event]:
         state, sent_through = arrival.state, children.sent_through if children else -1
-        held = [_event_of(each) for each in state.held if each.position > sent_through]
-        if self._carries:
-            held = [carry_back(each, state, arrival.edits) for each in held]
+        held = [self._filled(each, arrival) for each in state.held if each.position > sent_through]
         state.held, state.ancestors, state.owes_end = [], {}, False
-        events = [*map(arrival.shape, held), arrival.shaped]
-        for received, shaped in zip([*held, arrival.received], events, strict=True):
+        events = [*starmap(arrival.shape, held), arrival.shaped]
+        for (received, _), shaped in zip([*held, (arrival.received, None)], events, strict=True):
             if renames and shaped.get("outputs"):
                 opened.renamed = shaped["job"]["name"], name_from_outputs(shaped, self._metalake)
                 opened.outputs = footprint_of(received | {"inputs": []})
                 break
         return events
+
+    def _filled(self, held: Held, arrival: Arrival) -> tuple[Event, Times]:
+        event, times = _event_of(held), held.times or arrival.times
+        if not self._carries:
+            return event, times
+        filled = carry_back(event, arrival.state, arrival.edits)
+        carried = times.carried | carried_paths(event, filled, arrival.state)
+        return filled, Times(times.accepted_at, carried)
 
 
 def _event_of(held: Held) -> Event:
@@ -205,7 +214,8 @@ def _summary(event: Event, position: int) -> Held:
 def _hold(arrival: Arrival, run: list[Held]) -> bool:
     """Add the event to the held ones, unless that is too much; then its run must be sent."""
     packed = pack_quickly(encode(arrival.received))
-    held = [*run[:-1], replace(run[-1], packed=packed, footprint=footprint_of(arrival.received))]
+    footprint = footprint_of(arrival.received)
+    held = [*run[:-1], replace(run[-1], packed=packed, footprint=footprint, times=arrival.times)]
     if len(held) > MAX_HELD_EVENTS:
         # A long run's reports differ in their metrics alone, and a later one replaces an earlier.
         said = [(each.event_type, each.lineage) for each in held]
@@ -246,7 +256,7 @@ def _claim_as_parent(arrival: Arrival, parent: RunState, marks: RunState) -> lis
         if held.lineage or held.position > arrival.position:
             break
         if held.position > children.sent_through:
-            ahead.append(arrival.shape(_event_of(held)))
+            ahead.append(arrival.shape(_event_of(held), held.times or arrival.times))
             children = replace(children, sent_through=held.position)
     marks.children = children
     return ahead

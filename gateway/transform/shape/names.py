@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gateway.config.sections.shaping import GROUP_REFERENCE, RenameRule, Shaping, compile_regex
+from gateway.config.sections.shaping import GROUP_REFERENCE, RenameRule, compile_regex
+from gateway.config.sections.target import BaseTarget
 from gateway.events.datasets import Rename, rename_datasets
 from gateway.events.facets import map_datasets
 from gateway.events.identifiers import Identifier, identifier_of, is_object_name
@@ -25,12 +27,14 @@ from gateway.transform.rewrite.edits import (
     count_changes,
     without_previous_part,
 )
-from gateway.transform.rewrite.learned import ClaimChoice, ClaimsInForce
+from gateway.transform.rewrite.learned import LearnedAt, LearnedView, Sighting
 from gateway.transform.rewrite.paths import trim_partitions
 from gateway.transform.rewrite.references import References
 from gateway.transform.rewrite.rewriter import Rewriter
+from gateway.transform.shape.filtering import EventFilter
 from gateway.transform.shape.reasons import ShapeEdit, ShapeSkip
 
+_OWN_BLOCK = "; this target has a rewrite block of its own, so change that one"
 _RENAMED_AWAY = (
     "a rule in the target's rename takes it out of catalog.schema.object in the metalake"
 )
@@ -94,10 +98,11 @@ class _Trim(_Step):
 
 
 class Names:
-    def __init__(self, shaping: Shaping, rewriter: Rewriter | None) -> None:
+    def __init__(self, shaping: BaseTarget, rewriter: Rewriter | None) -> None:
         self._rewriter = rewriter
         self._omits = self._stays_unresolved if shaping.omits_unresolved else None
-        self._last_explained: tuple[Event | None, dict[int, Decision]] = None, {}
+        self._has_own_rewrite = shaping.rewrite is not None
+        self._filter = EventFilter(shaping.filter)
         self._before_rewrite: list[_Step] = []
         self._after_rewrite: list[_Step] = []
         if globs := shaping.datasets.exclude:
@@ -121,7 +126,7 @@ class Names:
         self,
         event: Event,
         edits: Counter[str],
-        claims: ClaimChoice | None = None,
+        learned: LearnedView | None = None,
         *,
         is_shared: bool = False,
     ) -> Event:
@@ -132,11 +137,11 @@ class Names:
         if rewriter := self._rewriter:
             omits = self._omits if "run" in event else None
             if self._renames:
-                self._count_renamed_as_resolved(rewriter.decide_all(event, claims), edits)
-            if is_shared and event is given and isinstance(claims, ClaimsInForce | None):
-                event = rewriter.rewrite_shared(event, edits, omits, claims)
+                self._count_renamed(rewriter.decide_all(event, learned), edits)
+            if is_shared and event is given and isinstance(learned, LearnedAt | None):
+                event = rewriter.rewrite_shared(event, edits, omits, learned)
             else:
-                event = rewriter.rewrite(event, edits, omits, claims)
+                event = rewriter.rewrite(event, edits, omits, learned)
             if self._renames and not edits[DatasetEdit.UNRESOLVED]:
                 del edits[DatasetEdit.UNRESOLVED]
         for step in self._after_rewrite:
@@ -151,18 +156,24 @@ class Names:
         return event
 
     def is_excluded(
-        self, dataset: Dataset, event: Event | None = None, claims: ClaimChoice | None = None
+        self, dataset: Dataset, event: Event | None = None, learned: LearnedView | None = None
     ) -> bool:
-        origin = {key: event[key] for key in ("producer", "job") if event and key in event}
-        alone = origin | {"inputs": [dataset]}
-        return self.explain("", dataset, alone, claims).excluded
+        return self.explain("", dataset, event, learned).excluded
+
+    def was_sent(self, sighting: Sighting, decision: Decision) -> bool:
+        """Tell whether the target may get that table under that name. If not, it is no owner."""
+        mention, name = sighting.mention, decision.identifier
+        if sighting.sender and self._filter.stops(*sighting.sender):
+            return False
+        is_omitted = self._omits and not decision.resolved and self._omits(name)
+        return not (is_omitted or self._removed_early((mention.namespace, mention.name)))
 
     def explain(
         self,
         side: str,
         dataset: Dataset,
         event: Event | None = None,
-        claims: ClaimChoice | None = None,
+        learned: LearnedView | None = None,
     ) -> Naming:
         """`event` is the one that lists the dataset, or its footprint."""
         old = current = identifier_of(dataset)
@@ -170,7 +181,7 @@ class Names:
             return Naming(side, *old, *old, f"removed by {setting}", excluded=True)
         rules, decision = [], None
         if self._rewriter:
-            decision = self._decide(self._rewriter, dataset, event or {}, claims)
+            decision = self._rewriter.decide(dataset, event, learned)
             if decision.rule is Rule.BOOKKEEPING:
                 return Naming(side, *old, *old, decision.rule.value, excluded=True)
             current, rules = decision.identifier, [decision.rule.value]
@@ -184,32 +195,18 @@ class Names:
         rule = ", ".join(rules) or "kept as sent"
         if decision is None:
             return Naming(side, *old, *current, rule)
-        if "rename" in rules and decision.resolved and not self._is_object(current):
+        if decision.resolved and self._is_renamed_away(decision.identifier):
             return Naming(side, *old, *current, rule, _RENAMED_AWAY)
         if "rename" in rules and (decision.resolved or self._is_named_by_hand(decision.identifier)):
             return Naming(side, *old, *current, rule, resolved=True)
         hint, suggestion = decision.hint, decision.suggestion
+        if self._has_own_rewrite and hint and "rewrite." in hint:
+            hint += _OWN_BLOCK
+            suggestion = suggestion and replace(suggestion, is_for_own_block=True)
         return Naming(side, *old, *current, rule, hint, False, decision.resolved, suggestion)
 
     def _removed_early(self, old: Identifier) -> str | None:
         return next((s.setting for s in self._before_rewrite if s.rename(*old) is None), None)
-
-    def _decide(
-        self, rewriter: Rewriter, dataset: Dataset, event: Event, claims: ClaimChoice | None
-    ) -> Decision:
-        alone = rewriter.decide(dataset, event.get("producer"), claims, event.get("job"))
-        if not alone.narrower:
-            return alone
-        # Its name depends on its neighbours, which are explained next: decide on them all once.
-        explained, decisions = self._last_explained
-        if explained is not event:
-            own = [d for d in datasets(event) if not self._removed_early(identifier_of(d))]
-            decided = rewriter.decide_all(
-                {"producer": event.get("producer"), "job": event.get("job"), "inputs": own}, claims
-            )
-            decisions = dict(zip(map(id, own), decided, strict=True))
-            self._last_explained = event, decisions
-        return decisions.get(id(dataset), alone)
 
     def _after_steps(self, rewritten: Identifier) -> Identifier | None:
         current: Identifier | None = rewritten
@@ -234,9 +231,17 @@ class Names:
         """One that a later step excludes is left to that step, which counts it."""
         return self._after_steps(unresolved) is not None and not self._is_named_by_hand(unresolved)
 
-    def _count_renamed_as_resolved(self, decisions: list[Decision], edits: Counter[str]) -> None:
-        unresolved = (each.identifier for each in decisions if each.hint)
-        edits[DatasetEdit.UNRESOLVED] -= sum(map(self._is_named_by_hand, unresolved))
+    def _is_renamed_away(self, resolved: Identifier) -> bool:
+        final = self._after_steps(resolved) if self._renames else None
+        return final is not None and not self._is_object(final)
+
+    def _count_renamed(self, decisions: list[Decision], edits: Counter[str]) -> None:
+        """Put right the count that the rewrite is about to make."""
+        for each in decisions:
+            if each.resolved:
+                edits[DatasetEdit.UNRESOLVED] += self._is_renamed_away(each.identifier)
+            elif each.hint:
+                edits[DatasetEdit.UNRESOLVED] -= self._is_named_by_hand(each.identifier)
 
 
 def _excluder(matches: Callable[[str], bool]) -> Rename:

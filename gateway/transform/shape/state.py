@@ -43,6 +43,14 @@ class Parent(Struct, frozen=True, array_like=True):
     """The run's parent facets, as JSON."""
 
 
+class Times(Struct, frozen=True, array_like=True):
+    """As of when an event is named."""
+
+    accepted_at: float
+    carried: dict[str, float] = {}
+    """The bare paths that it has from other events of its run, with those events' times."""
+
+
 class Held(Struct, frozen=True, array_like=True):
     """An event that is not sent unless its run is."""
 
@@ -54,6 +62,8 @@ class Held(Struct, frozen=True, array_like=True):
     packed: bytes
     """The event before its names were changed, so that it is sent under the settings of the day."""
     footprint: bytes
+    times: Times | None = None
+    """None in what release 0.1 stored."""
 
 
 class Opened(Struct, array_like=True):
@@ -94,6 +104,8 @@ class RunState(Struct, omit_defaults=True):
 
     carried: dict[str, bytes] = {}
     """For each side, the latest datasets as JSON, packed if large. No mark: a rewind needs them."""
+    paths_at: dict[str, float] = {}
+    """For each carried side that has bare paths, when its event was accepted."""
     running: Running | None = None
     ended: Mark | None = None
     """The first end."""

@@ -9,6 +9,10 @@ terminationMessagePolicy: FallbackToLogsOnError
 env:
   - name: LINEAGE_GATEWAY_CONFIG
     value: /etc/lineage-gateway/gateway.yaml
+  {{- if eq .Values.mode "postgres" }}
+  - name: TMPDIR
+    value: /var/lib/lineage-gateway
+  {{- end }}
   {{- /* Not in the ConfigMap, which pods from an older template and image read too. */}}
   {{- if and (eq .Values.mode "sidecar") (not (hasKey (.Values.config.buffer | default dict) "ephemeral")) }}
   - name: LINEAGE_GATEWAY_BUFFER__EPHEMERAL
@@ -23,10 +27,8 @@ envFrom:
 {{- end }}
 {{- /* No subPath: Kubernetes would never update the file. */}}
 volumeMounts:
-  {{- if ne .Values.mode "postgres" }}
   - name: lineage-gateway-data
     mountPath: /var/lib/lineage-gateway
-  {{- end }}
   - name: lineage-gateway-config
     mountPath: /etc/lineage-gateway
     readOnly: true

@@ -68,5 +68,10 @@ spec:
       securityContext:
         {{- toYaml .Values.securityContext | nindent 8 }}
   volumes:
+    {{- if eq .Values.mode "postgres" }}
+    {{- /* For the leader's copy of the learned names. */}}
+    - name: lineage-gateway-data
+      emptyDir: {}
+    {{- end }}
     {{- include "lineage-gateway.volumes" . | nindent 4 }}
 {{- end }}

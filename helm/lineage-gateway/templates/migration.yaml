@@ -1,9 +1,8 @@
 {{- if include "lineage-gateway.migrates" . -}}
 {{- $container := include "lineage-gateway.container" . | fromYaml -}}
 {{- $args := list "migrate" "--config" "/etc/lineage-gateway/gateway.yaml" -}}
-{{- $mounts := append $container.volumeMounts (dict "name" "lineage-gateway-scratch" "mountPath" "/var/lib/lineage-gateway") -}}
-{{- $volumes := append (include "lineage-gateway.volumes" . | fromYamlArray) (dict "name" "lineage-gateway-scratch" "emptyDir" dict) -}}
-{{- $env := prepend $container.env (dict "name" "TMPDIR" "value" "/var/lib/lineage-gateway") -}}
+{{- $mounts := $container.volumeMounts -}}
+{{- $volumes := append (include "lineage-gateway.volumes" . | fromYamlArray) (dict "name" "lineage-gateway-data" "emptyDir" dict) -}}
 {{- if .Values.migrate.kafka -}}
   {{- $args = concat $args (list "--from" "/etc/lineage-gateway/kafka.yaml") -}}
 {{- end -}}
@@ -45,7 +44,7 @@ spec:
           {{- end }}
           {{- end }}
           containers:
-            {{- $own := dict "args" $args "env" $env "volumeMounts" $mounts -}}
+            {{- $own := dict "args" $args "volumeMounts" $mounts -}}
             {{- list (merge $own (pick .Values "resources" "securityContext") $container) | toYaml | nindent 12 }}
           volumes:
             {{- toYaml $volumes | nindent 12 }}

@@ -14,7 +14,8 @@ from tests.standins.gravitino_metadata import MetadataApi
 from tests.support.gateway import COMMAND
 from tests.support.waiting import until
 
-FILES = {"buffer.db", "buffer.db-wal", "buffer.db-shm", "buffer.lock", "learned.db", "filesets"}
+FILES = {f"{name}.db{end}" for name in ("buffer", "learned") for end in ("", "-wal", "-shm")}
+FILES |= {"buffer.lock", "filesets"}
 
 
 @pytest.fixture(autouse=True)

@@ -188,10 +188,10 @@ def test_pods_are_replaced_only_for_what_cannot_be_reloaded(mode, config, rolls)
     assert (Release(mode, config=config).pod != Release(mode).pod) == rolls
 
 
-def test_with_postgres_pods_have_no_storage_and_prefer_different_nodes():
+def test_with_postgres_pods_have_no_lasting_storage_and_prefer_different_nodes():
     pod = Release("postgres").pod
     sources = {key for volume in pod["spec"]["volumes"] for key in volume}
-    assert sources == {"name", "configMap", "secret"}
+    assert sources == {"name", "configMap", "secret", "emptyDir"}
     [apart] = pod["spec"]["affinity"]["podAntiAffinity"].values()
     term = apart[0]["podAffinityTerm"]
     assert term["topologyKey"] == "kubernetes.io/hostname"

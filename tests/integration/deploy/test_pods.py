@@ -90,7 +90,7 @@ def database_url(postgres):
     return postgres.url(postgres.create_database())
 
 
-async def test_two_pods_deliver_in_order_through_a_rollout_and_keep_nothing_on_disk(
+async def test_two_pods_deliver_in_order_through_a_rollout_and_keep_only_a_copy_on_disk(
     pod, backend, database_url
 ):
     marquez = await backend(Marquez)
@@ -116,7 +116,8 @@ async def test_two_pods_deliver_in_order_through_a_rollout_and_keep_nothing_on_d
     for replica in serving:
         status = await replica.execute("lineage-gateway", "status", "--json")
         assert json.loads(status.stdout)["targets"]["marquez"]["delivered"] == len(EVENTS) + 1
-    assert [path for each in replicas for path in each.working_directory.iterdir()] == []
+    [leaders_copy] = [path for each in replicas for path in each.working_directory.iterdir()]
+    assert (leaders_copy / "learned.db").exists()
 
 
 async def test_no_probe_restarts_a_pod_while_its_database_is_away(

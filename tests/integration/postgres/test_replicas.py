@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from tests.discovery.conftest import lake
-from tests.discovery.support import path, writing, written
+from tests.discovery.support import namesake, path, writing, written
 from tests.discovery.test_serving import MIXED, NAMES, ORDERS
 from tests.order.random_pipelines import (
     REWRITE,
@@ -245,6 +245,30 @@ async def test_what_one_replica_learns_names_the_events_of_all(start, backend):
     await replicas.drained()
 
     assert written(target.events) == ["spark_catalog.db.old"] * 3 + ["spark_catalog.db.new"] * 2
+
+
+async def test_a_name_has_one_owner_whichever_replica_accepts_or_delivers(start, backend):
+    target = await backend()
+    replicas = await start(
+        2, target, rewrite={"metalake": "lake"}, identifiers="gravitino", **NEVER_EXPIRING
+    )
+    leader, follower = await replicas.leader(), await replicas.follower()
+    await follower.accept(writing(namesake("prod"), number=0))
+    await leader.accept(writing(namesake("dev"), number=1))
+    await replicas.drained()
+    [listed] = (await follower.run("datasets", "--owners", "--json")).stdout.splitlines()
+    assert json.loads(listed)["owner"] == "hive://prod:9083"
+
+    await hand_over(replicas)
+    await follower.accept(writing(namesake("dev"), number=2), writing(namesake("prod"), number=3))
+    await replicas.drained()
+    owned, apart = "spark_catalog.db.t", "hive://dev:9083/db.t"
+    by_number = sorted(target.events, key=number_of)
+    assert written(by_number) == [owned, apart, apart, owned]
+    shown = await follower.run(
+        "preview", "--json", stdin=json.dumps(writing(namesake("dev"))).encode()
+    )
+    assert written([json.loads(shown.stdout)["body"]]) == [apart]
 
 
 async def test_the_next_leader_has_the_index_though_gravitino_is_down(start, backend, lake):

@@ -35,7 +35,7 @@ def rewriter(found=None, **settings):
 
 def resolved_name(one, found=None, producer=SPARK, **settings):
     """None for a dataset that is unresolved, which must then have a hint."""
-    decision = rewriter(found, **settings).decide(one, producer)
+    decision = rewriter(found, **settings).decide(one, {"producer": producer})
     assert bool(decision.hint) != decision.resolved
     return decision.identifier[1] if decision.resolved else None
 

@@ -51,14 +51,16 @@ def names(datasets):
     return [each["name"] for each in datasets]
 
 
-def pipeline_for(rewrite=None, discovered=None, **settings):
+def pipeline_for(rewrite=None, discovered=None, memory=None, /, **settings):
+    """`discovered` is what is known, or the names of filesets by their locations."""
     target = _targets.validate_python(
         {"type": "openlineage", "url": "http://127.0.0.1", **settings}
     )
     rewrite = rewrite and Rewrite(**rewrite)
-    known = Known(fileset_locations={name: (uri,) for uri, name in (discovered or {}).items()})
+    if not isinstance(known := discovered or {}, Known):
+        known = Known(fileset_locations={name: (uri,) for uri, name in known.items()})
     rewriter = rewrite and Rewriter(rewrite, known)
-    return Pipeline(target, rewrite, make_adapter, rewriter)
+    return Pipeline(target, rewrite, make_adapter, rewriter, memory)
 
 
 def prepare_with(states, pipeline, body, key, position, run):

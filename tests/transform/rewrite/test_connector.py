@@ -68,7 +68,7 @@ def test_discovery_gives_the_letter_case_and_the_config_the_separator():
 
 def test_a_table_of_another_metalake_stays_there_also_when_it_is_sent_again():
     elsewhere = dataset(PG, "orchard.public.pears", **through("pg", "jdbc", metalake="pond"))
-    decision = rewriter().decide(elsewhere, SPARK)
+    decision = rewriter().decide(elsewhere, {"producer": SPARK})
     assert not decision.resolved
     assert "another metalake, 'pond'" in decision.hint
 

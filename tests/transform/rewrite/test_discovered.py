@@ -124,7 +124,7 @@ def test_letter_case_is_gravitinos(name, expected):
         (linked(REST, "db.same", **in_iceberg("america")), "us.db.same"),
         (linked(REST, "db.only", **in_iceberg("eu")), "eu.db.only"),
         (linked("http://unknown", "db.t", **in_iceberg("alias")), None),
-        (linked("http://unknown", "db.t", **in_iceberg("ice")), "ice.db.t"),
+        (linked("http://unknown", "db.t", **in_iceberg("ice")), None),
     ],
 )
 def test_catalogs_on_one_server_are_told_apart(one, expected):
@@ -170,7 +170,7 @@ def test_the_config_wins_unless_it_would_merge_two_databases(one, settings, expe
 
 @pytest.mark.parametrize(
     "one",
-    [linked("file:/wh", "db.t"), dataset("spark://thrift", "db.t"), dataset("lake", "hive.db.t")],
+    [linked(HMS, "db.t"), dataset("spark://thrift", "db.t"), dataset("lake", "hive.db.t")],
 )
 def test_the_session_catalog_holds_unless_gravitino_has_no_such_catalog(one):
     settings = {"catalog_mappings": {"spark_catalog": "hive"}}

@@ -167,17 +167,19 @@ def test_a_mapped_jdbc_alias_wins_over_a_source():
         (dataset("databricks://ws", "`main`.`my-db`.t"), "main.my-db.t"),
         (dataset("trino://t", "db.t"), None),
         (dataset("gvfs://fileset", "/c/s/f.v2/a"), None),
-        (dataset("s3://wh", "nested"), "ice.a|b.t"),
+        (dataset("s3://wh", "nested"), "ice.a|b.u"),
     ],
 )
 def test_names_in_lakehouse_catalogs(one, expected):
-    locations = [{"prefix": "s3://wh/nested", "table": "ice.a.b.t"}]
+    locations = [{"prefix": "s3://wh/nested", "table": "ice.a.b.u"}]
     assert resolved_name(one, schema_separator="|", locations=locations) == expected
 
 
 def test_all_spellings_of_a_database_get_one_suggestion_without_its_password():
     spellings = [(PG, "shop.t"), ("jdbc:postgresql://me:pw@PG/shop?password=pw", "s.t")]
-    (only,) = {rewriter().decide(dataset(*each), SPARK).suggestion for each in spellings}
+    (only,) = {
+        rewriter().decide(dataset(*each), {"producer": SPARK}).suggestion for each in spellings
+    }
     assert (only.kind, only.namespace, only.name_prefix) == ("source", PG, "shop.")
 
 

@@ -1,7 +1,5 @@
 """Whole events: what is left out of them, and what is kept apart."""
 
-import json
-
 import pytest
 
 from gateway.config.sections.rewrite import Rewrite
@@ -54,7 +52,7 @@ def test_a_rename_rule_can_resolve_a_dataset_or_undo_that():
     inputs = [dataset("bigquery", "p.d.t"), dataset("bigquery", "q.d.t"), table("db.a")]
     sent, counted = omitting(run_event(inputs=inputs, outputs=[]), rename={"dataset_names": rules})
     assert names(sent["inputs"]) == ["bq.d.t"]
-    assert (counted["dataset_unresolved"], counted["unresolved_omitted"]) == (1, 2)
+    assert (counted["dataset_unresolved"], counted["unresolved_omitted"]) == (2, 2)
     explained = Feed(LAKE, rename={"dataset_names": rules}).explain(*inputs)
     assert [(each.resolved, bool(each.hint)) for each in explained] == [
         (True, False),
@@ -132,16 +130,6 @@ def test_a_path_that_became_a_table_is_no_longer_a_file():
     assert (
         "datasetType" in feed.input(table("db.a", datasetType=facet(datasetType="VIEW")))["facets"]
     )
-
-
-def test_an_entry_for_a_whole_server_does_not_merge_its_databases():
-    inputs = [dataset(PG, name) for name in ("shop.s.t", "crm.s.t", "crm.s.alone")]
-    feed, event = Feed(WHOLE_SERVER), reading(inputs, inputs)
-    sent = feed.send(event)
-    expected = [f"{PG}/shop.s.t", f"{PG}/crm.s.t", "pg.s.alone"]
-    assert names(sent["inputs"]) == sources_of(sent["outputs"][0], "id") == expected
-    explained = feed.pipeline.explain(json.dumps(event).encode())
-    assert [each.suggestion.name_prefix for each in explained[:2]] == ["shop.", "crm."]
 
 
 @pytest.mark.parametrize(

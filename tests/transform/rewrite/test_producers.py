@@ -92,17 +92,14 @@ def test_on_real_events_every_suggested_entry_resolves_its_dataset(source):
     plain, checked = rewriter(), set()
     for event in source():
         for one in datasets(event):
-            decision = plain.decide(one, event.get("producer"))
+            decision = plain.decide(one, event)
             if decision.resolved:
                 assert decision.identifier[0] == LAKE["metalake"]
                 assert is_object_name(decision.identifier[1])
             if not (entry := decision.suggestion) or decision in checked:
                 continue
             checked.add(decision)
-            if entry.kind == "source":
-                server = {"namespace": entry.namespace, "name_prefix": entry.name_prefix}
-                settings = {"sources": [{**server, "catalog": "c"}]}
-            else:
-                settings = {"locations": [{"prefix": entry.prefix, "table": "c.s.t"}]}
-            assert rewriter(**settings).decide(one, event.get("producer")).resolved, one
+            name = {"catalog": "c"} if entry.kind == "source" else {"table": "c.s.t"}
+            settings = {f"{entry.kind}s": [entry.matchers | name]}
+            assert rewriter(**settings).decide(one, event).resolved, one
     assert len(checked) > 10

@@ -96,7 +96,7 @@ def test_distinct_objects_on_one_server_never_share_a_resolved_name(objects, dat
     for through in (rewriter(found), rewriter(sources=by_hand), rewriter(found, sources=too_broad)):
         for one in sorted(objects):
             producer, namespace, name = data.draw(spellings(*one))
-            decision = through.decide(dataset(namespace, name), producer)
+            decision = through.decide(dataset(namespace, name), {"producer": producer})
             if decision.resolved:
                 assert tuple(decision.identifier[1].split(".")) == one
             else:
