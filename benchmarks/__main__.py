@@ -13,6 +13,7 @@ from benchmarks import (
     datasets,
     estate,
     large,
+    learning,
     lookup,
     peers,
     postgres,
@@ -36,6 +37,7 @@ PARTS = {
     "postgres-backlog": postgres.run_backlog,
     "datasets": datasets.run,
     "lookup": lookup.run,
+    "learning": learning.run,
     "send": sending.run,
 }
 
