@@ -160,15 +160,16 @@ class LearnedFile:
 
     def _make_room(self, db: sqlite3.Connection, counts: Counter[int]) -> Iterator[RowKey]:
         """Limited senders take room only from each other, and first from the one with most."""
-        stalest = """DELETE FROM facts WHERE rowid IN
-            (SELECT rowid FROM facts WHERE scope = ? AND subject != ? ORDER BY rowid LIMIT ?)
-            RETURNING subject, scope"""
+        stalest = """SELECT subject, scope FROM facts
+            WHERE scope = ? AND subject != ? ORDER BY rowid LIMIT ?"""
         for scopes in ({EVERYONES_ID}, counts.keys() - {EVERYONES_ID}):
             while (excess := sum(counts[each] for each in scopes) - self.most_rows) > 0:
                 largest = max(scopes, key=counts.__getitem__)
                 share = min(excess, max(1, counts[largest] // 100))
                 counts[largest] -= share
-                yield from db.execute(stalest, (largest, id_of(SEEDED), share)).fetchall()
+                keys = db.execute(stalest, (largest, id_of(SEEDED), share)).fetchall()
+                db.executemany("DELETE FROM facts WHERE subject = ? AND scope = ?", keys)
+                yield from keys
 
     def _start_afresh(self) -> None:
         """Keep what can be read, but have the next start read the retained events again."""

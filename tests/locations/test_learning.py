@@ -34,7 +34,7 @@ from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.known import NOTHING_KNOWN, Known
 from gateway.transform.rewrite.rewriter import Rewriter
 from gateway.workers import Worker
-from tests.discovery.support import path, writing, written
+from tests.discovery.support import path, writing, writing_in, written
 from tests.support.events import ROOT, facet
 from tests.support.waiting import until
 
@@ -285,6 +285,55 @@ async def test_a_store_that_fails_costs_no_event_and_is_tried_again(tmp_path):
     (tmp_path / "missing").mkdir()
     await until(lambda: rig.learner.problem is None)
     assert Rig(tmp_path / "missing").claims() == {URI: 1}
+
+
+async def test_while_the_store_fails_what_waits_for_it_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.locations.learner._MOST_UNSAVED", 4)
+    rig = Rig(tmp_path / "missing")
+    with capture_logs() as logs:
+        await rig.send(*(path(f"t{n}", f"db.t{n}") for n in range(5)))
+    assert (len(rig.stored), len(rig.learner.memory.unsaved)) == (5, 4)
+    assert "no more are learned" in logs[-1]["limit"]
+    (tmp_path / "missing").mkdir()
+    await until(lambda: rig.learner.problem is None)
+    await rig.send(path("t4", "db.t4"))
+    assert rig.learner.memory.sightings("dbt4")
+
+
+async def test_a_store_that_cannot_be_read_costs_no_event_and_nothing_that_it_holds(rig, tmp_path):
+    await rig.send(path("t", "db.a"))
+    restarted = Rig(tmp_path)
+
+    def fail(subject):
+        raise OSError("disk I/O error")
+
+    restarted.learner.memory.file.bodies = fail
+    await restarted.send(path("t", "db.b"))
+    assert (len(restarted.stored), restarted.learner.problem) == (1, "disk I/O error")
+    await until(lambda: restarted.learner.problem is None)
+    assert rig.names(Rig(tmp_path).pipeline()) == [A]
+
+
+async def test_a_copy_tells_its_database_of_each_row_that_comes_and_goes(rig, tmp_path):
+    (file := LearnedFile(tmp_path, is_copy=True)).most_rows = 4
+    learner, database = Learner(Memory(file), is_copy=True), {}
+    learning = Learning(learner, rig.worker, rig.config)
+    (tmp_path / "other").mkdir()
+    elsewhere = Rig(tmp_path / "other")
+    await elsewhere.send(*(path(n, f"db.{n}") for n in "abcd"))
+    for record, at in elsewhere.stored:
+        database |= await learning.learn_from([(None, record, at)])
+        await until(lambda: learner.is_saved)
+    database |= await learning.learn_from([])
+    (page,) = file.pages()
+    assert {(*key, body) for key, body in database.items() if body} == set(page)
+    assert len(page) == 4
+
+
+async def test_a_path_that_is_sent_again_after_a_claim_makes_its_sender_one_of_the_table(rig):
+    await rig.send(*(writing_in(n, one, 0) for n, one in [("a", BARE), ("b", path("t", "db.a"))]))
+    await rig.send(writing_in("a", BARE, 0))
+    assert [each.sender[1] for each in rig.learner.memory.sightings("dba")] == ["b", "a"]
 
 
 async def test_a_newer_format_is_refused(rig, tmp_path):
