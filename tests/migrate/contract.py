@@ -84,19 +84,22 @@ class MigrationContract:
             "rewrite": {"metalake": "lake"},
             "targets": {"a": down.target(identifiers="gravitino")},
         }
-        kept = {"buffer": {"retention_hours": 0}, "targets": {"a": {"type": "file", "path": "a"}}}
-        replicas = [await gateway(**config | (kept if has_owners else {})) for _ in range(2)]
+        replicas = [await gateway(**config) for _ in range(2)]
         for replica, store in zip(reversed(replicas), ("prod", "dev"), strict=True):
             await replica.accept(writing(namesake(store), job=store))
-            await replica.stop()
-            if not has_owners:
-                (data(replica) / "learned.db").unlink()
+            await replica.kill()
+            for file in () if has_owners else data(replica).glob("learned.db*"):
+                file.unlink()
         new = await gateway(start=False, buffer=buffer, **config)
         await migrate(new, *from_buffers(*map(data, replicas)))
         await down.start()
         await new.start()
         await new.accept(writing(namesake("dev"), number=1))
-        await until(lambda: 1 in numbers(down))
+        await new.accept(writing({"namespace": "s3://prod", "name": "t"}, number=2))
+        await until(lambda: {1, 2} <= set(numbers(down)))
+        # A claim is never taken from retained events, so it shows that the file has moved.
+        by_path = written(e for e in down.events if number_of(e) == 2)
+        assert by_path == ["spark_catalog.db.t" if has_owners else "s3://prod/t"]
         assert written(e for e in down.events if number_of(e) == 1) == ["hive://dev:9083/db.t"]
 
     async def test_what_overtook_a_pending_event_follows_it_again(

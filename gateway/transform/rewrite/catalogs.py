@@ -15,7 +15,7 @@ from gateway.transform.rewrite.decision import Rule
 from gateway.transform.rewrite.known import Known, KnownCatalog
 from gateway.transform.rewrite.paths import PrefixTree
 from gateway.transform.rewrite.servers import ServerName, servers
-from gateway.transform.rewrite.stores import REST, TableInStore, is_within
+from gateway.transform.rewrite.stores import REST, TableInStore
 from gateway.transform.rewrite.table_names import TableName
 
 _FORMATS = {"lakehouse-iceberg": "iceberg", "lakehouse-hudi": "hudi", "lakehouse-paimon": "paimon"}
@@ -69,7 +69,7 @@ class ListedCatalog:
         if any(key in self.addresses for key in _keys(found.server)):
             return True
         # Gravitino's own REST service is a way to a catalog with any backend.
-        is_served = found.server.kind in REST and is_within(found.store.location, self.warehouse)
+        is_served = found.server.kind in REST and found.lies_in(self.warehouse)
         return None if is_served or not self.addresses else False
 
     def schemas_like(self, table: TableName) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from gateway.config.sections.rewrite import Source
 from gateway.events.names import Memo, glob_matcher
 from gateway.events.paths import STORES, scheme_of, split_root
 from gateway.transform.rewrite.servers import servers
-from gateway.transform.rewrite.stores import TableInStore, engine_of, is_within
+from gateway.transform.rewrite.stores import TableInStore, engine_of
 from gateway.transform.rewrite.table_names import METASTORES
 
 # `pg-*` says which hosts are one server. `*` and `postgres://*` say nothing of the server.
@@ -150,8 +150,7 @@ def _is_at(entry: _Entry, found: TableInStore) -> bool:
     """Listeners report one metastore's table with the metastore, or with its warehouse."""
     if entry.covers_server(found.namespace) or entry.covers_server(found.place):
         return True
-    is_inside = is_within(found.store.location, entry.server.addresses[0])
-    return is_inside and found.server.kind not in STORES
+    return found.lies_in(entry.server.addresses[0])
 
 
 def _is_bucket(entry: _Entry) -> bool:

@@ -68,6 +68,12 @@ class TableInStore(Struct, frozen=True, dict=True):
     def place(self) -> str:
         return "/".join(filter(None, (self.server.addresses[0], self.warehouse)))
 
+    def lies_in(self, warehouse: str) -> bool:
+        """Tell whether it is where the warehouse keeps a table of its name, and so is that one."""
+        schema, _, table = self.name.rpartition(".")
+        directories = schema.replace(".", "/"), f"{schema}.db"
+        return self.store.location in [f"{warehouse}/{each}/{table}" for each in directories]
+
     def name_with_store(self) -> str:
         """Return a name that no table of another server, database or warehouse can get."""
         table, place = self.table, self.place

@@ -268,6 +268,12 @@ def test_a_hint_offers_no_merge_of_two_databases_and_quotes_no_password(server, 
     assert ("another host name" in naming.hint) == may_be_alias
 
 
+@pytest.mark.parametrize(("root", "is_its"), [("a/sales.db", True), ("a/dev/sales.db", False)])
+def test_a_warehouses_entry_covers_a_metastores_table_only_at_its_own_path(root, is_its):
+    names = Accepted(iceberg(HMS, root)).names(sources=[entry("s3://lake/a", "ice")])
+    assert names == ["ice.sales.orders" if is_its else f"{HMS}/sales.orders"]
+
+
 def test_an_entry_for_one_database_keeps_the_others_out_of_its_catalog():
     accepted = Accepted(jdbc(PG, "dev"), dataset(PG, "crm.public.t"), jdbc(PG, "shop"))
     sources = [entry(PG, "pg"), entry(PG, "pg", name_prefix="shop.")]
@@ -353,7 +359,13 @@ def test_a_development_job_gets_none_of_the_names_that_gravitino_has_elsewhere(r
         (MYSQL, {"catalog_mappings": "spark_catalog:hive"}, "mysql://my:3306/sales.orders"),
         (iceberg(DEV, "b", **CONNECTOR), {}, DEV_NAME),
         (iceberg("s3://lake/a", "a"), {"catalog_mappings": "ice:hive"}, "served.sales.orders"),
-        (iceberg("http://g:9001", "a"), {"catalog_mappings": "ice:served"}, "served.sales.orders"),
+        *(
+            (iceberg("http://g:9001", root), {"catalog_mappings": "ice:served"}, name)
+            for root, name in (
+                ("a/sales", "served.sales.orders"),
+                ("a/dev", "http://g:9001/sales.orders"),
+            )
+        ),
         (iceberg(REST, "p", "prod"), {}, "polaris.sales.orders"),
         (
             iceberg(REST, "d", "dev"),
