@@ -8,7 +8,7 @@ from itertools import combinations
 from msgspec import Struct
 
 from gateway.datasets.model import ConflictKind, NameConflict, Named, SeenDataset
-from gateway.events.paths import path_uri
+from gateway.events.paths import is_within, path_uri
 from gateway.transform.rewrite.decision import Rule
 from gateway.transform.rewrite.paths import trim_partitions
 from gateway.transform.rewrite.servers import servers
@@ -94,7 +94,7 @@ def _are_several(members: list[SeenDataset], target: str, origins: dict[int, _Or
 def _differ(one: _Origin, other: _Origin) -> bool:
     short, long = sorted((one.name, other.name), key=len)
     if one.kind == "path":
-        return not f"{long}/".startswith(f"{short}/")
+        return not is_within(long, short)
     # Some producers leave out the database or the schema.
     parts = iter(long.split("."))
     return one.server != other.server or not all(part in parts for part in short.split("."))

@@ -10,7 +10,8 @@ from typing import TypeVar
 from msgspec import structs
 
 from gateway.discovery.api import CrawlFailed, MetalakeApi, ReadFailed, is_placeholder
-from gateway.discovery.properties import describe, is_in_use, without_credentials
+from gateway.discovery.properties import describe, is_in_use
+from gateway.events.paths import without_credentials
 from gateway.transform.rewrite.known import Known, KnownCatalog, Locations, Schemas
 
 CONNECTIONS = 4

@@ -3,6 +3,7 @@
 import re
 
 from gateway.discovery.api import CatalogAnswer
+from gateway.events.paths import without_credentials
 from gateway.transform.rewrite.known import KnownCatalog
 
 _ADDRESS_KEYS = ("metastore.uris", "jdbc-url", "bootstrap.servers", "uri")
@@ -13,9 +14,6 @@ _SERVER = re.compile(
 )
 # MySQL's (host=h,port=1,password=p) and address=(host=h)(port=1)(password=p).
 _HOST_AND_PORT = re.compile(r"[(,]\s*host=([\w.-]+)(?:[,)(\s]+port=(\d+))?")
-# A user alone is no credential: in abfss://container@account it is part of the place.
-_PASSWORD = re.compile(r"(?<=://)[^/@:]*:(?!\d+/).*@")
-_PARAMETERS = re.compile(r"\?[^/]*=.*", re.DOTALL)
 
 
 def describe(listed: CatalogAnswer) -> KnownCatalog:
@@ -53,7 +51,3 @@ def addresses_in(text: str) -> tuple[str, ...]:
         (each["scheme"] or scheme) + each["host"] + (each["path"] or servers[-1]["path"] or "")
         for each in servers
     )
-
-
-def without_credentials(location: str) -> str:
-    return _PARAMETERS.sub("", _PASSWORD.sub("", location))

@@ -11,6 +11,9 @@ BARE_NAMESPACES = STORES | {"bigquery", "pubsub", "unity-catalog"}
 
 _FOLDED = {"s3a": "s3", "s3n": "s3", "abfs": "abfss", "wasb": "wasbs"}
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*)|(?=/))(.*)", re.DOTALL)
+# A user alone is no credential: in abfss://container@account it is part of the place.
+_PASSWORD = re.compile(r"(?<=://)[^/@:]*:(?!\d+/).*@")
+_PARAMETERS = re.compile(r"\?[^/]*=.*", re.DOTALL)
 
 
 def scheme_of(namespace: str) -> str:
@@ -52,3 +55,11 @@ def split_root(uri: str) -> tuple[str, str]:
     """Split a URI after its scheme and authority. Any other text is all path."""
     match = _URI.match(uri)
     return (uri[: match.start(3)], match[3]) if match else ("", uri)
+
+
+def is_within(path: str, directory: str) -> bool:
+    return bool(directory) and f"{path}/".startswith(f"{directory.rstrip('/')}/")
+
+
+def without_credentials(location: str) -> str:
+    return _PARAMETERS.sub("", _PASSWORD.sub("", location))

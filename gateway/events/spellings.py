@@ -5,12 +5,11 @@ import re
 from gateway.events.facets import facet, objects, text
 from gateway.events.identifiers import identifier_of, references_in_dataset
 from gateway.events.model import Event, datasets
-from gateway.events.paths import is_store_uri, normal_uri, path_uri
+from gateway.events.paths import is_store_uri, is_within, normal_uri, path_uri, without_credentials
 
 MOUNTS_FACET = "environment-properties"
 
 _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+")
-_CREDENTIALS = re.compile(r"(?<=://)[^/@:]*:[^/@]*@")
 _MOST_MOUNTS = 1000
 
 
@@ -30,7 +29,7 @@ def mounts_of(event: Event) -> dict[str, str]:
     properties = found.get(MOUNTS_FACET)
     listed = objects(properties.get("mountPoints")) if type(properties) is dict else []
     mounts = {
-        f"dbfs:/{point}": normal_uri(_CREDENTIALS.sub("", source)) or source
+        f"dbfs:/{point}": normal_uri(without_credentials(source)) or source
         for each in listed[:_MOST_MOUNTS]
         if (point := text(each, "mountPoint").strip("/"))
         and is_store_uri(source := text(each, "source"))
@@ -51,7 +50,7 @@ def mounts_in_use(event: Event) -> dict[str, str]:
 def mount_point(mounts: dict[str, str], uri: str) -> str | None:
     if not uri.startswith("dbfs:"):
         return None
-    return next((each for each in mounts if f"{uri}/".startswith(f"{each}/")), None)
+    return next((each for each in mounts if is_within(uri, each)), None)
 
 
 def mounts_facet(mounts: dict[str, str]) -> dict[str, object]:

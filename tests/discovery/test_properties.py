@@ -1,7 +1,8 @@
 import pytest
 
 from gateway.discovery.api import CatalogAnswer
-from gateway.discovery.properties import describe, without_credentials
+from gateway.discovery.properties import describe
+from gateway.events.paths import without_credentials
 
 
 def described(provider, **properties):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from gateway.config.sections.rewrite import Rewrite
-from gateway.events.paths import normal_uri
+from gateway.events.paths import is_within, normal_uri
 from gateway.transform.rewrite.catalogs import Catalogs, object_name
 from gateway.transform.rewrite.decision import (
     Candidate,
@@ -21,7 +21,7 @@ from gateway.transform.rewrite.decision import (
 )
 from gateway.transform.rewrite.servers import servers
 from gateway.transform.rewrite.sources import SourceMatch, Sources
-from gateway.transform.rewrite.stores import TableInStore, is_within
+from gateway.transform.rewrite.stores import TableInStore
 
 
 class Placement:

@@ -10,7 +10,7 @@ from gateway.config.sections.rewrite import Source
 from gateway.events.names import Memo, glob_matcher
 from gateway.events.paths import STORES, scheme_of, split_root
 from gateway.transform.rewrite.servers import servers
-from gateway.transform.rewrite.stores import TableInStore, engine_of
+from gateway.transform.rewrite.stores import REST, TableInStore, engine_of
 from gateway.transform.rewrite.table_names import METASTORES
 
 # `pg-*` says which hosts are one server. `*` and `postgres://*` say nothing of the server.
@@ -109,7 +109,7 @@ class Sources:
         database, kind = found.table.database or found.server.database, found.server.kind
         has_database = bool(found.table.database or found.warehouse)
         # One of these can have a catalog for each format.
-        is_shared = kind in METASTORES or kind.startswith("http")
+        is_shared = kind in METASTORES or kind in REST
         for entry in self._covering[found.place, ""] if found.warehouse else ():
             if not entry.has_wildcard and entry.takes(found):
                 yield SourceMatch(entry.source, True, True, True)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from gateway.events.paths import STORES, normal_uri
+from gateway.events.paths import STORES, is_within, normal_uri
 from gateway.transform.rewrite.decision import Rule, Store, Suggestion
 from gateway.transform.rewrite.mentions import Mention
 from gateway.transform.rewrite.servers import ServerName, servers
@@ -23,10 +23,6 @@ def engine_of(server: ServerName) -> str:
     if server.kind == "hive" and server.addresses[0].endswith(_HIVE_SERVER_PORTS):
         return "hive2"
     return "" if server.kind in _HOLDING_TABLES else server.kind
-
-
-def is_within(path: str, directory: str) -> bool:
-    return bool(directory) and f"{path}/".startswith(f"{directory.rstrip('/')}/")
 
 
 class TableInStore(Struct, frozen=True, dict=True):
