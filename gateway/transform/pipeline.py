@@ -148,11 +148,11 @@ class Pipeline:
             self._filter.check_origin(decoded, key_name)
             if state and self._target.replaces_job_lineage(decoded):
                 others.require(self._lineage_key(decoded))
-            selected = self._select(decoded, position, state, edits, learned)
             if state and learned and self._target.carry_datasets:
                 note_paths(decoded, state, accepted_at)
-                if selected is not decoded:
-                    learned = self.learned_at(accepted_at, carried_paths(decoded, selected, state))
+            selected = self._select(decoded, position, state, edits, learned)
+            if state and state.paths_at and selected is not decoded:
+                learned = self.learned_at(accepted_at, carried_paths(decoded, selected, state))
             holder = self._holder
             if not (state and holder and holder.applies_to(selected, state)):
                 holder = None

@@ -140,6 +140,13 @@ def test_a_path_keeps_the_table_of_the_time_when_its_event_was_accepted(target):
     assert set(read) == {"spark_catalog.db.a"}
 
 
+def test_a_path_keeps_its_time_though_its_event_is_filtered_out():
+    target = {"carry_datasets": True, "filter": {"exclude": {"event_types": ["START"]}}}
+    start, end = of_run("START", [path("t")]), of_run("COMPLETE", [], [path("out")])
+    sent = Accepted(path("t", "db.a"), start, path("t", "db.b"), end).sent(None, target)
+    assert [each["name"] for each in sent[-1]["inputs"]] == ["spark_catalog.db.a"]
+
+
 def test_a_held_start_is_filled_with_the_name_that_its_end_gets():
     target = {"skip_runs": "without_outputs", "carry_datasets": True}
     events = of_run("START"), path("t", "db.a"), of_run("COMPLETE", [], [path("t")])
