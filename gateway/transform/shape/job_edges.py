@@ -43,19 +43,21 @@ def summary_of_statements(
     event: Event, position: int, state: RunState, kept: frozenset[str], edits: Counter[str]
 ) -> Event | None:
     """`state` is that of the job under its parent run. Only completed runs are remembered."""
-    run = event["run"]["runId"]
+    run, is_complete = event["run"]["runId"], event.get("eventType") == "COMPLETE"
+    stored = [unpack(e.packed) for e in state.statements if e.position < position and e.run != run]
+    if not (stored or is_complete):
+        return None
     own = {
         side: [with_only(e, kept) for e in event.get(side, ()) if lifecycle_change(e) != "DROP"]
         for side in SIDES
     }
-    earlier: list[_Sides] = [
-        decode(unpack(each.packed))
-        for each in state.statements
-        if each.position < position and each.run != run
-    ]
-    if event.get("eventType") == "COMPLETE" and any(own.values()):
-        _remember(Statement(position, run, pack_quickly(encode(own))), state, edits)
-    if not earlier or set().union(*map(_edges, earlier)) <= _edges(own):
+    body = encode(own)
+    if is_complete and any(own.values()) and body not in stored:
+        _remember(Statement(position, run, pack_quickly(body)), state, edits)
+    if all(each == body for each in stored):
+        return None
+    earlier: list[_Sides] = [*map(decode, stored)]
+    if set().union(*map(_edges, earlier)) <= _edges(own):
         return None
     newest_first = own, *reversed(earlier)
     inputs, outputs = (
