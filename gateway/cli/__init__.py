@@ -22,7 +22,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, _interrupt)
     # Most of a command's time goes to imports, whose objects all stay: collecting finds nothing,
     # neither meanwhile nor at exit.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     commands(prog_name="lineage-gateway")
 

@@ -1,11 +1,18 @@
-"""A running gateway's admin API, with the methods of the `BufferAdmin` behind it."""
+"""A running gateway's admin API, with the methods of the `BufferAdmin` behind it.
 
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any, TypeVar
-from urllib.parse import quote
+It uses the standard library's client, since importing aiohttp would be a third of `status`'s time.
+"""
 
-import aiohttp
+import asyncio
+import socket
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
+from functools import partial
+from http.client import HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
+from typing import TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
 import msgspec
 from msgspec import structs
 
@@ -20,8 +27,7 @@ from gateway.buffer.admin import (
     Replayed,
     StoredEvent,
 )
-from gateway.cli.errors import Failure
-from gateway.cli.requests import describe
+from gateway.cli.errors import Failure, why_failed
 from gateway.cli.text import one_line
 from gateway.datasets.model import (
     DatasetPage,
@@ -39,9 +45,8 @@ from gateway.verify.model import VerifyReport
 
 _Answer = TypeVar("_Answer")
 
-_GREETING = aiohttp.ClientTimeout(total=10)
-# A replay or a search of a large buffer takes as long as it takes.
-_PATIENT = aiohttp.ClientTimeout(sock_connect=10)
+_CONNECT_SECONDS = 10
+_CHUNK_BYTES = 256 * 1024
 
 
 class NotListening(Failure):
@@ -54,13 +59,12 @@ class _ApiError(msgspec.Struct):
 
 
 class AdminClient:
-    def __init__(self, session: aiohttp.ClientSession, url: str, token: str | None) -> None:
-        self._session = session
+    def __init__(self, url: str, token: str | None) -> None:
         self._url = url
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     async def identity(self) -> messages.Identity:
-        return await self._ask(messages.Identity, "GET", "identity", timeout=_GREETING)
+        return await self._ask(messages.Identity, "GET", "identity")
 
     async def status(self) -> Status:
         return await self._ask(Status, "GET", "status")
@@ -69,8 +73,8 @@ class AdminClient:
         self, query: EventQuery, limit: int, selector: EventSelector
     ) -> list[StoredEvent]:
         wanted = structs.asdict(query) | structs.asdict(selector)
-        parameters = _parameters(**wanted, limit=limit, waits=True)
-        return (await self._ask(messages.Events, "GET", "events", params=parameters)).events
+        found = await self._ask(messages.Events, "GET", "events", **wanted, limit=limit, waits=True)
+        return found.events
 
     async def datasets(self, query: DatasetQuery) -> AsyncIterator[DatasetPage]:
         async for line in self._lines("datasets/all", **structs.asdict(query)):
@@ -166,11 +170,10 @@ class AdminClient:
     async def _lines(
         self, path: str, method: str = "GET", body: object = None, /, **values: object
     ) -> AsyncIterator[bytes]:
-        options = {"params": _parameters(**values), "json": msgspec.to_builtins(body)}
-        async with self._request(method, path, **options) as response:
-            # Whole lines only, so that a broken connection leaves no part of an event behind.
-            started: list[bytes] = []
-            async for chunk in response.content.iter_any():
+        # Whole lines only, so that a broken connection leaves no part of an event behind.
+        started: list[bytes] = []
+        async with aclosing(self._answer(method, path, body, values)) as chunks:
+            async for chunk in chunks:
                 *ended, rest = chunk.split(b"\n")
                 for ending in ended:
                     yield b"".join([*started, ending])
@@ -178,39 +181,57 @@ class AdminClient:
                 started.append(rest)
 
     async def _post(self, kind: type[_Answer], path: str, body: object = None) -> _Answer:
-        data = aiohttp.BytesPayload(msgspec.json.encode(body), content_type="application/json")
-        return await self._ask(kind, "POST", path, data=data)
+        return await self._ask(kind, "POST", path, body)
 
-    async def _ask(self, kind: type[_Answer], method: str, path: str, **details: Any) -> _Answer:
-        async with self._request(method, path, **details) as response:
-            try:
-                return msgspec.json.decode(await response.read(), type=kind)
-            except msgspec.DecodeError as error:
-                raise self._stranger(response) from error
-
-    @asynccontextmanager
-    async def _request(
-        self, method: str, path: str, **details: Any
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        details = {"timeout": _PATIENT, "headers": self._headers, **details}
-        url = f"{self._url}/api/{path}"
+    async def _ask(
+        self, kind: type[_Answer], method: str, path: str, body: object = None, /, **values: object
+    ) -> _Answer:
+        chunks = [each async for each in self._answer(method, path, body, values)]
         try:
-            async with self._session.request(
-                method, url, allow_redirects=False, **details
-            ) as reply:
-                if reply.status != 200:
-                    raise await self._refusal(reply)
-                yield reply
-        except aiohttp.ClientConnectorError as error:
-            raise NotListening(f"cannot reach {self._url}: {describe(error)}") from error
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Failure(f"no full answer from {self._url}: {describe(error)}") from error
+            return msgspec.json.decode(b"".join(chunks), type=kind)
+        except msgspec.DecodeError as error:
+            raise self._stranger(200) from error
 
-    async def _refusal(self, response: aiohttp.ClientResponse) -> Exception:
+    async def _answer(
+        self, method: str, path: str, body: object, values: Mapping[str, object]
+    ) -> AsyncGenerator[bytes]:
+        """Yield the answer's body as it comes."""
+        url = urlsplit(self._url)
+        query = urlencode({name: value for name, value in values.items() if value is not None})
+        address = f"{quote(url.path, safe='/%')}/api/{path}?{query}".removesuffix("?")
+        content = msgspec.json.encode(body) if method == "POST" else None
+        headers = self._headers | ({"Content-Type": "application/json"} if content else {})
+        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        connection = kind(url.netloc, timeout=_CONNECT_SECONDS)
+        # A thread of its own: an import keeps one answer open for each of any number of targets.
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, ThreadPoolExecutor(1))
         try:
-            refusal = msgspec.json.decode(await response.read(), type=_ApiError)
+            await in_thread(connection.connect)
+        except (OSError, UnicodeError) as error:
+            raise NotListening(f"cannot reach {self._url}: {why_failed(error)}") from error
+        # A replay or a search of a large buffer takes as long as it takes.
+        (sock := connection.sock).settimeout(_CONNECT_SECONDS if path == "identity" else None)
+        try:
+            await in_thread(connection.request, method, address, content, headers)
+            response = await in_thread(connection.getresponse)
+            if response.status != 200:
+                raise self._refusal(response.status, await in_thread(response.read))
+            while chunk := await in_thread(response.read1, _CHUNK_BYTES):
+                yield chunk
+            if response.length:
+                raise IncompleteRead(b"")
+        except (OSError, HTTPException) as error:
+            raise Failure(f"no full answer from {self._url}: {why_failed(error)}") from error
+        finally:
+            with suppress(OSError):
+                sock.shutdown(socket.SHUT_RDWR)  # which wakes a thread that is still reading
+            connection.close()
+
+    def _refusal(self, status: int, body: bytes) -> Exception:
+        try:
+            refusal = msgspec.json.decode(body, type=_ApiError)
         except msgspec.DecodeError:
-            return self._stranger(response)
+            return self._stranger(status)
         if refusal.code == "needs_force":
             return NeedsForce(refusal.error)
         if refusal.code == "token_required":
@@ -219,9 +240,9 @@ class AdminClient:
             return Failure(f"{self._url} {fault}; give it with {ways}")
         return Failure(one_line(refusal.error))
 
-    def _stranger(self, response: aiohttp.ClientResponse) -> Failure:
+    def _stranger(self, status: int) -> Failure:
         return Failure(
-            f"{self._url} answered {response.status}, but not as this version's admin API does; "
+            f"{self._url} answered {status}, but not as this version's admin API does; "
             "is that the gateway's admin.port?"
         )
 
@@ -235,7 +256,3 @@ def targets_in(status: Status) -> dict[str, TargetStatus]:
 
 def _segment(text: str) -> str:
     return quote(text, safe="")
-
-
-def _parameters(**values: object) -> dict[str, str]:
-    return {name: str(value) for name, value in values.items() if value is not None}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import aiohttp
 import click
 
 from gateway.admin.status import Status, TargetStatus
@@ -124,16 +123,14 @@ def on_gateways(*, reads_only: bool) -> options.Decorator:
             if buffer and urls:
                 raise click.UsageError("--buffer and --url cannot be used together")
             async with AsyncExitStack() as stack:
-                session = await stack.enter_async_context(aiohttp.ClientSession())
                 if buffer:
                     gateways = await _stopped(
                         stack, _config_for(buffer), config_path, is_whole=False
                     )
                 elif urls:
-                    gateways = await _named(session, urls, token or _token_in(config_path))
+                    gateways = await _named(urls, token or _token_in(config_path))
                 else:
-                    config = load_config(config_path, _WITHOUT_CONFIG).config
-                    gateways = await _configured(stack, session, config, token, reads_only)
+                    gateways = await _configured(stack, config_path, token, reads_only)
                 if gateways.replicas:
                     await command(gateways, **rest)
             if gateways.incomplete:
@@ -145,12 +142,10 @@ def on_gateways(*, reads_only: bool) -> options.Decorator:
     return decorate
 
 
-async def _named(
-    session: aiohttp.ClientSession, urls: tuple[str, ...], token: str | None
-) -> Gateways:
+async def _named(urls: tuple[str, ...], token: str | None) -> Gateways:
     gateways = Gateways(labelled=len(set(urls)) > 1)
     for url in dict.fromkeys(urls):
-        client = AdminClient(session, url, token)
+        client = AdminClient(url, token)
         try:
             identity = await client.identity()
         except Failure as failure:
@@ -162,15 +157,18 @@ async def _named(
 
 async def _configured(
     stack: AsyncExitStack,
-    session: aiohttp.ClientSession,
-    config: "Config",
+    config_path: Path | None,
     token: str | None,
     reads_only: bool,
 ) -> Gateways:
-    url = listener_url(config.admin.host, config.admin.port)
+    from gateway.config.admin_section import load_admin
+
+    admin = load_admin(config_path) or load_config(config_path, _WITHOUT_CONFIG).config.admin
+    url = listener_url(admin.host, admin.port)
     try:
-        return await _named(session, (url,), token or admin_token(config))
+        return await _named((url,), token or admin_token(admin))
     except NotListening as failure:
+        config = load_config(config_path, _WITHOUT_CONFIG).config
         if not reads_only:
             advice = "this command needs a running gateway; if it runs elsewhere, pass --url"
             raise Failure(f"{failure.message}; {advice}") from failure
@@ -200,15 +198,12 @@ def _token_in(path: Path | None) -> str | None:
     """--url is the way in while the config file is broken, so that must not stop the command."""
     if path is None:
         return None
-    from gateway.config.document import ConfigError
-    from gateway.config.loading import load_admin
+    from gateway.config.admin_section import load_admin
 
-    try:
-        token = load_admin(path).token
-    except ConfigError:
-        output.note(f"{path} does not load (`check` says why), so no token is taken from it.")
-        return None
-    return token.get_secret_value() if token else None
+    if admin := load_admin(path):
+        return admin_token(admin)
+    output.note(f"{path} does not load (`check` says why), so no token is taken from it.")
+    return None
 
 
 _url_option = click.option(

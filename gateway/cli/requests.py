@@ -1,6 +1,5 @@
 """The commands' HTTP requests: TLS, trying again, and the words for a failure."""
 
-import os
 import ssl
 import time
 from collections.abc import Awaitable, Callable
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import aiohttp
 
 from gateway.cli import output
-from gateway.cli.errors import BadConfig, Failure
+from gateway.cli.errors import BadConfig, Failure, why_failed
 from gateway.cli.text import one_line
 
 # Imported late: most commands never ask again.
@@ -96,14 +95,7 @@ def describe(error: Exception) -> str:
     """Say why a request failed, without the library's wrapping."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return one_line(str(error.certificate_error))
-    if isinstance(error, aiohttp.ClientConnectorError):
-        cause = error.os_error
-        if isinstance(cause, ConnectionError) and cause.errno:
-            return os.strerror(cause.errno).lower()
-        return one_line(cause.strerror or str(cause))
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    return one_line(str(error) or type(error).__name__)
+    return why_failed(error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error)
 
 
 def client_tls(

@@ -116,17 +116,17 @@ class Destination:
             session, event_url(url), headers, tls, self.retry_seconds, bool(targets)
         )
 
-    def admin(self, session: aiohttp.ClientSession) -> AdminClient:
+    def admin(self) -> AdminClient:
         if self.urls and not (self.admin_url or self.config_path):
             raise click.UsageError(
                 "--target needs the admin port too, to put the live state last: "
                 "with --url, give --admin-url or --config"
             )
         if self.admin_url and (self.token or not self.config_path):
-            return AdminClient(session, self.admin_url, self.token)
+            return AdminClient(self.admin_url, self.token)
         admin = self._config.admin
-        token = self.token or admin_token(self._config)
-        return AdminClient(session, self.admin_url or listener_url(admin.host, admin.port), token)
+        token = self.token or admin_token(self._config.admin)
+        return AdminClient(self.admin_url or listener_url(admin.host, admin.port), token)
 
     @cached_property
     def _config(self) -> "Config":

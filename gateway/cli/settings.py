@@ -12,6 +12,7 @@ from gateway.cli.text import one_line
 if TYPE_CHECKING:
     from gateway.config.loading import Loaded
     from gateway.config.root import Config
+    from gateway.config.sections.admin import Admin
     from gateway.discovery.manager import Rewrites
     from gateway.locations.memory import Memory
     from gateway.transform.pipeline import Pipeline
@@ -34,8 +35,8 @@ def listener_url(host: str, port: int, scheme: str = "http") -> str:
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
-def admin_token(config: "Config") -> str | None:
-    return config.admin.token.get_secret_value() if config.admin.token else None
+def admin_token(admin: "Admin") -> str | None:
+    return admin.token.get_secret_value() if admin.token else None
 
 
 def no_such_target(name: str, known: Iterable[str]) -> str:

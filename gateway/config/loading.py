@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import SecretStr, ValidationError
-from pydantic_settings import InitSettingsSource
+from pydantic_settings import EnvSettingsSource, InitSettingsSource
 
 from gateway.config.annotations import FILE_SUFFIX
 from gateway.config.document import ConfigError, Document, Fingerprint, read_document
 from gateway.config.explaining import explain
-from gateway.config.overrides import VariableSource, near_misses
+from gateway.config.overrides import apply_variables, near_misses
 from gateway.config.resolving import expand_variables, resolve
 from gateway.config.root import Config
-from gateway.config.sections.admin import Admin
 from gateway.config.sections.base import sections
 
-__all__ = ["ConfigError", "Loaded", "load", "load_admin"]
+__all__ = ["ConfigError", "Loaded", "load"]
 
 _OUTER_SPACE = "begins or ends with a space; remove that unless it is part of the secret"
 
@@ -40,7 +39,20 @@ class FileSource(InitSettingsSource):
 
     def __call__(self) -> dict[str, Any]:
         rest = [key for key in self.document.values if key not in self.current_state]
-        return resolve(self.document, rest)
+        return resolve(self.document, Config, rest)
+
+
+class VariableSource(EnvSettingsSource):
+    """The stock source cannot match `TARGETS__DATA_HUB__` to the file's `data-hub`, nor reach into
+    a list with `API_KEYS__0__`; and the stock merge cannot take a `token_file` away for a `token`.
+    """
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(Config)
+        self._document = document
+
+    def __call__(self) -> dict[str, Any]:
+        return apply_variables(self._document, Config, self.env_vars)
 
 
 def load(path: Path | None) -> Loaded:
@@ -61,25 +73,12 @@ def load(path: Path | None) -> Loaded:
                 document.watch(value)
             elif isinstance(value, SecretStr) and _has_outer_space(value.get_secret_value()):
                 warnings.append(document.describe((*place, key), _OUTER_SPACE))
-    return Loaded(config, warnings + near_misses(os.environ), document.files)
+    return Loaded(config, warnings + near_misses(Config, os.environ), document.files)
 
 
 def _has_outer_space(secret: str) -> bool:
     """A password may, so it is kept. But a server's refusal would not tell of a stray one."""
     return secret != secret.strip(" \t")
-
-
-def load_admin(path: Path) -> Admin:
-    """Load that section alone, since commands need its token while another one has a mistake."""
-    document = FileSource(path).document
-    overridden = VariableSource(document)()
-    resolve(document, {"admin"} & (document.values.keys() - overridden.keys()))
-    if any(place[:1] == ("admin",) for place in document.problems):
-        raise document.error()
-    try:
-        return Admin.model_validate(document.values.get("admin", {}))
-    except ValidationError as error:
-        raise ConfigError("the admin section has a mistake") from error
 
 
 def _default_document() -> Document:

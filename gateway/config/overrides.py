@@ -4,48 +4,41 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic_settings import EnvSettingsSource
+from pydantic import BaseModel
 
 from gateway.config import annotations
 from gateway.config.document import ConfigError, Document, dotted, parse_value
 from gateway.config.resolving import resolve
-from gateway.config.root import DELIMITER, PREFIX, Config
-from gateway.config.sections.base import KeyPath
+from gateway.config.sections.base import DELIMITER, PREFIX, KeyPath
+
+_Model = type[BaseModel]
 
 # Kubernetes adds these to every pod, for each Service whose name starts with lineage-gateway.
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT(_\w+)?)$|_PORT_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?$")
 _SERVICE_ADDRESS = re.compile(r"(tcp|udp|sctp)://")
 
 
-class VariableSource(EnvSettingsSource):
-    """Gives each top-level section that a variable changes, with the file's other values in it.
-
-    The stock source cannot match `TARGETS__DATA_HUB__` to the file's `data-hub`, nor reach into
-    a list with `API_KEYS__0__`; and the stock merge cannot take a `token_file` away for a `token`.
-    """
-
-    def __init__(self, document: Document) -> None:
-        super().__init__(Config)
-        self._document = document
-
-    def __call__(self) -> dict[str, Any]:
-        document, variables, changed = self._document, _ours(self.env_vars), []
-        for name in sorted(variables, key=_order):
-            if DELIMITER in name or name.lower() in Config.model_fields:
-                path = _key_path(document, name)
-                annotation, _ = annotations.descend(Config, document.values, path)
-                value = _decoded(variables[name], annotation, PREFIX + name)
-                _assign(document, path, value, PREFIX + name)
-                changed.append(str(path[0]))
-        return resolve(document, changed)
+def apply_variables(
+    document: Document, model: _Model, environment: Mapping[str, str | None]
+) -> dict[str, Any]:
+    """Return each top-level section that a variable changes, with the file's other values in it."""
+    variables, changed = _ours(environment), []
+    for name in sorted(variables, key=_order):
+        if DELIMITER in name or name.lower() in model.model_fields:
+            path = _key_path(document, model, name)
+            annotation, _ = annotations.descend(model, document.values, path)
+            value = _decoded(variables[name], annotation, PREFIX + name)
+            _assign(document, model, path, value, PREFIX + name)
+            changed.append(str(path[0]))
+    return resolve(document, model, changed)
 
 
-def near_misses(variables: Mapping[str, str | None]) -> list[str]:
+def near_misses(model: _Model, variables: Mapping[str, str | None]) -> list[str]:
     """Warn of LINEAGE_GATEWAY_SERVER_PORT, which looks like an override and is none."""
     warnings = []
     for name in _ours(variables):
         section, _, key = name.lower().partition("_")
-        options = annotations.choices(annotations.child(Config, {}, section))
+        options = annotations.choices(annotations.child(model, {}, section))
         if any(annotations.is_model(each) and key in annotations.keys(each) for each in options):
             meant = f"{PREFIX}{section}{DELIMITER}{key}".upper()
             warnings.append(f"{PREFIX}{name} has no effect; did you mean {meant}?")
@@ -69,10 +62,10 @@ def _order(name: str) -> tuple[int, bool, list[str]]:
     return len(parts), parts[-1] != "TYPE", parts
 
 
-def _key_path(document: Document, name: str) -> KeyPath:
+def _key_path(document: Document, model: _Model, name: str) -> KeyPath:
     """Find the keys that a variable means, though it cannot spell their case, dashes or dots."""
     path: KeyPath = ()
-    annotation: Any = Config
+    annotation: Any = model
     value: Any = document.values
     rest = name + DELIMITER
     while rest:
@@ -111,10 +104,10 @@ def _decoded(text: str, annotation: Any, variable: str) -> Any:
     return parse_value(text, variable) if nested and text.lstrip()[:1] in "[{" else text
 
 
-def _assign(document: Document, path: KeyPath, value: Any, variable: str) -> None:
+def _assign(document: Document, model: _Model, path: KeyPath, value: Any, variable: str) -> None:
     if isinstance(value, dict) and value:
         for key, item in value.items():
-            _assign(document, (*path, key), item, variable)
+            _assign(document, model, (*path, key), item, variable)
         return
     parent: Any = document.values
     for depth, key in enumerate(path[:-1], 1):
@@ -123,7 +116,7 @@ def _assign(document: Document, path: KeyPath, value: Any, variable: str) -> Non
             _put(document, parent, path[:depth], kind(), variable)
         parent = parent[key]
     _put(document, parent, path, value, variable)
-    _drop_other_form(document, parent, path)
+    _drop_other_form(document, model, parent, path)
 
 
 def _put(document: Document, parent: Any, path: KeyPath, value: Any, variable: str) -> None:
@@ -134,12 +127,12 @@ def _put(document: Document, parent: Any, path: KeyPath, value: Any, variable: s
     document.origins[path] = variable
 
 
-def _drop_other_form(document: Document, parent: Any, path: KeyPath) -> None:
+def _drop_other_form(document: Document, model: _Model, parent: Any, path: KeyPath) -> None:
     """A variable for `token` overrides the file's `token_file`, and the other way round."""
     key, suffix = str(path[-1]), annotations.FILE_SUFFIX
     secret = key.removesuffix(suffix)
     other = (*path[:-1], secret if key != secret else key + suffix)
-    annotation, _ = annotations.descend(Config, document.values, (*path[:-1], secret))
+    annotation, _ = annotations.descend(model, document.values, (*path[:-1], secret))
     from_variable = document.origins.get(other, "").startswith(PREFIX)
     if annotations.is_secret(annotation) and other[-1] in parent and not from_variable:
         del parent[other[-1]]

@@ -11,10 +11,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from gateway.config import annotations
 from gateway.config.annotations import FILE_SUFFIX
 from gateway.config.document import Blank, Document
-from gateway.config.root import Config
 from gateway.config.sections.base import KeyPath
 
 _REFERENCE = re.compile(
@@ -60,10 +61,10 @@ def _replacement(match: re.Match[str]) -> str:
     return default.replace("$$", "$")
 
 
-def resolve(document: Document, keys: Iterable[str]) -> dict[str, Any]:
+def resolve(document: Document, model: type[BaseModel], keys: Iterable[str]) -> dict[str, Any]:
     """Resolve these top-level sections in the document, and return them."""
     chosen = {key: document.values[key] for key in keys}
-    resolved: dict[str, Any] = _resolved(chosen, Config, (), document)
+    resolved: dict[str, Any] = _resolved(chosen, model, (), document)
     document.values |= resolved
     return resolved
 

@@ -8,7 +8,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from gateway.config.sections.admin import Admin, refuse_shared_token
-from gateway.config.sections.base import Misplaced, Section
+from gateway.config.sections.base import DELIMITER, PREFIX, Misplaced, Section
 from gateway.config.sections.buffer import KafkaSettings, PostgresSettings, SqliteSettings
 from gateway.config.sections.ingest import (
     ANONYMOUS,
@@ -24,8 +24,6 @@ from gateway.config.sections.rewrite import Rewrite
 from gateway.events.names import glob_matcher
 from gateway.targets.registry import Target
 
-PREFIX = "LINEAGE_GATEWAY_"
-DELIMITER = "__"
 # A name is a metric's label, part of a URL and, for a receiver, of a Kafka group's name.
 TARGET_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _EVERY_ADDRESS = ("0.0.0.0", "::")

@@ -4,10 +4,17 @@ The model's own schema describes the config once it is loaded. A file may also h
 `${VAR}` in place of any scalar, and sections left blank.
 """
 
+import ast
+import inspect
+from itertools import pairwise
 from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
 
 from gateway.config.annotations import FILE_SUFFIX
 from gateway.config.root import TARGET_NAME, Config
+from gateway.config.sections.base import Section
 
 _Schema = dict[str, Any]
 
@@ -16,8 +23,32 @@ _ANNOTATIONS = ("title", "description", "default")
 _STRING_LIMITS = {"const", "enum", "format", "maxLength", "minLength", "pattern"}
 
 
+class _WithDescriptions(GenerateJsonSchema):
+    """pydantic's `use_attribute_docstrings` would add a sixth to every start of the program."""
+
+    def model_schema(self, schema: ModelSchema) -> _Schema:
+        result = super().model_schema(schema)
+        for name, description in descriptions(schema["cls"]).items():
+            if name in result["properties"]:
+                result["properties"][name]["description"] = description
+        return result
+
+
+def descriptions(section: type[Section]) -> dict[str, str]:
+    """Return the string below each field, by the field's key."""
+    found = {}
+    for each in reversed(section.__mro__):
+        body = ast.parse(inspect.getsource(each)).body if issubclass(each, Section) else ()
+        for pair in pairwise(node for top in body for node in ast.iter_child_nodes(top)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    if field := section.model_fields.get(name):
+                        found[field.alias or name] = inspect.cleandoc(text)
+    return found
+
+
 def json_schema() -> _Schema:
-    schema = Config.model_json_schema()
+    schema = Config.model_json_schema(schema_generator=_WithDescriptions)
     for section in (schema, *schema["$defs"].values()):
         _add_secret_files(section)
     schema = _for_files(schema)

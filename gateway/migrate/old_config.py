@@ -19,7 +19,7 @@ def load_old_buffer(path: Path) -> tuple[SqliteSettings | KafkaSettings, list[st
     `LINEAGE_GATEWAY_` variables are not applied, since they describe the new buffer.
     """
     document = FileSource(path).document
-    section = resolve(document, {"buffer"} & document.values.keys())
+    section = resolve(document, Config, {"buffer"} & document.values.keys())
     document.problems = {k: v for k, v in document.problems.items() if k[:1] in ((), ("buffer",))}
     try:
         buffer = Config(**section).buffer

@@ -9,7 +9,8 @@ from structlog.testing import capture_logs
 
 from gateway.buffer.protocol import Full, Unavailable
 from gateway.ingest.kafka.intake import TopicIntake
-from gateway.ingest.kafka.status import ReceiverReport, ReceiverStatus
+from gateway.ingest.kafka.report import ReceiverReport
+from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.records import EventCleaner, Principal
 from gateway.workers import LARGE_EVENT_BYTES
 from tests.ingest.faults import BREAKS, KILLS, faulty_clean, faulty_environment

@@ -120,7 +120,7 @@ async def import_history(
     period = _period(since, until)
     tls = marquez_ca_file is None or client_tls(marquez_ca_file)
     async with aiohttp.ClientSession() as session:
-        client, admin = destination.ingest(session, targets), destination.admin(session)
+        client, admin = destination.ingest(session, targets), destination.admin()
         await _refuse_circle(admin, source, targets)
         command = [source, client.url, ",".join(sorted(targets)), since or "", until or ""]
         file = PositionFile(state, command)

@@ -65,7 +65,7 @@ async def send(
     counts = new_counts()
     async with aiohttp.ClientSession() as session:
         client = destination.ingest(session, targets)
-        admin = destination.admin(session) if targets else None
+        admin = destination.admin() if targets else None
         try:
             if admin is None:
                 await _post_all(client, files, counts, (), ())

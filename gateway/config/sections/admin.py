@@ -1,11 +1,14 @@
 """The admin port."""
 
 import hashlib
+from typing import TYPE_CHECKING
 
 from pydantic import Field, SecretStr, field_validator
 
 from gateway.config.sections.base import Section
-from gateway.config.sections.ingest import Auth
+
+if TYPE_CHECKING:  # commands load this section alone, and start quicker without the others
+    from gateway.config.sections.ingest import Auth
 
 
 class Admin(Section):
@@ -28,7 +31,7 @@ def fits_bearer_header(token: str) -> bool:
     return bool(token) and all("!" <= character <= "~" for character in token)
 
 
-def refuse_shared_token(admin: Admin, auth: Auth) -> None:
+def refuse_shared_token(admin: Admin, auth: "Auth") -> None:
     """Every job holds an ingest key, so none of them may also open the admin API."""
     if admin.token is None:
         return

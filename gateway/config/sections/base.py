@@ -8,14 +8,19 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 KeyPath = tuple[str | int, ...]
 
+PREFIX = "LINEAGE_GATEWAY_"
+DELIMITER = "__"
+
 
 class Section(BaseModel):
-    """A field `x` of type SecretStr may also be given as `x_file`."""
+    """A field `x` of type SecretStr may also be given as `x_file`.
+
+    The string below a field describes it to users, in the JSON Schema and in docs/settings.md.
+    """
 
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
-        use_attribute_docstrings=True,
         allow_inf_nan=False,
         hide_input_in_errors=True,
         defer_build=True,  # the root's validator covers them all, and each costs start-up time

@@ -19,7 +19,7 @@ from gateway.buffer.protocol import EventSink, Record, TooLarge, Unavailable
 from gateway.events.codec import encode
 from gateway.events.model import REPLAY_HEADER
 from gateway.ingest.http.routes import HttpIngest
-from gateway.ingest.kafka.status import ReceiverReport
+from gateway.ingest.kafka.report import ReceiverReport
 from gateway.ingest.large import PIECE_BYTES
 from gateway.ingest.records import IngestResult, Principal, RequestInfo, replay_token
 from gateway.ingest.refusal import Reason, Refusal, as_refusal, too_large

@@ -16,7 +16,7 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition, errors
 
 from gateway.buffer.protocol import Unavailable
 from gateway.ingest.kafka.intake import TopicIntake, TopicRecord
-from gateway.ingest.kafka.status import ReceiverReport
+from gateway.ingest.kafka.report import ReceiverReport
 
 ANSWER_SECONDS = 10
 _POLL_MILLISECONDS = 200

@@ -15,7 +15,7 @@ from gateway.clients.kafka.internals import stop_consumer
 from gateway.config.sections.kafka import KafkaReceiver
 from gateway.ingest.kafka.intake import TopicIntake
 from gateway.ingest.kafka.membership import ANSWER_SECONDS, ReceiverMembership
-from gateway.ingest.kafka.status import ReceiverReport
+from gateway.ingest.kafka.report import ReceiverReport
 
 log = structlog.get_logger()
 

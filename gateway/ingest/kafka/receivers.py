@@ -11,7 +11,8 @@ from gateway.config.root import Config
 from gateway.config.sections.kafka import KafkaReceiver
 from gateway.ingest.http.routes import HttpIngest
 from gateway.ingest.kafka.intake import TopicIntake
-from gateway.ingest.kafka.status import ReceiverMetrics, ReceiverReport, ReceiverStatus
+from gateway.ingest.kafka.report import ReceiverMetrics, ReceiverReport
+from gateway.ingest.kafka.status import ReceiverStatus
 from gateway.ingest.records import Principal
 
 if TYPE_CHECKING:
