@@ -13,8 +13,6 @@ from gateway.cli.text import counted
 @click.command()
 @click.argument("event_id", type=search_text, metavar="ID")
 @click.option("--target", "-t", required=True, metavar="NAME", help="The target to skip it at.")
-# It deletes nothing and so never asks, but scripts pass --yes to whatever changes things.
-@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 @json_option
 @on_gateways(reads_only=False)
 async def skip(gateways: Gateways, event_id: str, target: str, as_json: bool) -> None:
