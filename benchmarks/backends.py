@@ -58,6 +58,11 @@ class Backends:
             for name, port in self.ports.items()
         }
 
+    def plain_targets(self) -> dict[str, dict[str, Any]]:
+        """These get each event as it was stored."""
+        plain = {"type": "openlineage", "endpoint": "/", "identifiers": "original"}
+        return {name: plain | {"url": url} for name, url in zip(PATHS, self.urls, strict=True)}
+
     def counts(self) -> list[int]:
         return [(self.directory / f"{name}.tally").stat().st_size for name in PATHS]
 

@@ -80,21 +80,21 @@ class _Backlog:
         stack.callback(os.kill, self._server.pid, signal.SIGCONT)
         self._early, self._seconds = self._delivered(), 0.0
 
-    def drain_to(self, share: float) -> float:
-        """Let the gateway run until that share is delivered, and return its rate meanwhile."""
+    def drain_to(self, events: int) -> float:
+        """Let the gateway run until that many are delivered, and return its rate meanwhile."""
         pid, before, began = self._server.pid, self._delivered(), time.monotonic()
         os.kill(pid, signal.SIGCONT)
-        wait_for(lambda: self._delivered() >= share * self.size, seconds=600)
+        wait_for(lambda: self._delivered() >= events, seconds=600)
         os.kill(pid, signal.SIGSTOP)
         seconds = time.monotonic() - began
         self._seconds += seconds
         return (self._delivered() - before) / seconds
 
     def sum_up(self) -> None:
+        self.figures["Drain events/s"] = (self._delivered() - self._early) / self._seconds
         os.kill(self._server.pid, signal.SIGCONT)
-        self.figures["Peak RSS MB"] = peak_mb(self._server.pid)
-        self.figures["Drain events/s"] = (self.size - self._early) / self._seconds
         self.figures["trace s"] = _trace_seconds(self._server, self._first_run)
+        self.figures["Peak RSS MB"] = peak_mb(self._server.pid)
 
     def _delivered(self) -> int:
         return max(self._marquez.counts())
@@ -122,9 +122,11 @@ def compare(
             without = peak_mb(server.pid)
         sizes = bench.backlog, bench.backlog // 10
         both = long, short = [_Backlog(bench, size, new_buffer(size), stack) for size in sizes]
-        # The two drain in turns, the other one frozen, as the machine's speed drifts.
+        # Each delivers as many as the short one has: in turns, the other one frozen, as the
+        # machine's speed drifts.
         turns = max(1, min(_MOST_TURNS, short.size // _SHORTEST_TURN))
-        rates = [[each.drain_to((turn + 1) / turns) for each in both] for turn in range(turns)]
+        goals = (short.size * (turn + 1) // turns for turn in range(turns))
+        rates = [[each.drain_to(goal) for each in both] for goal in goals]
         for each in (short, long):
             each.sum_up()
             each.figures["Disk MB"] = disk_bytes(each.buffer) / 1e6

@@ -1,11 +1,6 @@
-"""The memory that the largest events take on their way to DataHub with `api: ingest`.
-
-`python -m benchmarks.datahub_memory [SHAPE...]`
-"""
+"""The memory that the largest events take on their way to DataHub with `api: ingest`."""
 
 import json
-import sys
-import tempfile
 import threading
 import time
 import urllib.request
@@ -15,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import subjects
+from benchmarks.bench import Bench
 from benchmarks.load import KEY
 from benchmarks.processes import resident_mb
 from benchmarks.report import table
@@ -62,6 +58,9 @@ _SHAPES: dict[str, Callable[[], dict[str, Any]]] = {
 class _Sink(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
+    def log_message(self, *_: Any) -> None:
+        pass
+
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["Content-Length"]))
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
@@ -97,13 +96,10 @@ def _is_delivered(server: subjects.Server) -> bool:
     return any("events_delivered_total" in line and line.endswith(" 1.0") for line in lines)
 
 
-def main() -> None:
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Sink) as sink, tempfile.TemporaryDirectory() as own:
+def run(bench: Bench) -> None:
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Sink) as sink:
         threading.Thread(target=sink.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{sink.server_port}"
-        rows = [_measure(shape, url, Path(own)) for shape in sys.argv[1:] or _SHAPES]
-    table("One event, in a fresh gateway", ["Shape", "MiB", "Seconds", "Peak MiB"], rows)
-
-
-if __name__ == "__main__":
-    main()
+        rows = [_measure(shape, url, bench.directory) for shape in _SHAPES]
+        sink.shutdown()
+    table("One event for DataHub's `api: ingest`", ["Shape", "MiB", "Seconds", "Peak MiB"], rows)

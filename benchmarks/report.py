@@ -28,7 +28,7 @@ def ratios(above: Sequence[float], below: Sequence[float]) -> list[float]:
 
 class Scorecard:
     def __init__(self) -> None:
-        self.rows: list[tuple[str, str, float, float, str]] = []
+        self.rows: list[tuple[str, str, float | str, float | str, str]] = []
 
     def judge(self, measure: str, values: Sequence[float], must: float, goal: float) -> None:
         sign = 1 if goal > must else -1
@@ -36,9 +36,15 @@ class Scorecard:
         verdict = "goal met" if reached[0] else "goal missed" if reached[1] else "LIMIT MISSED"
         self.rows.append((measure, spread(values), must, goal, verdict))
 
+    def note(self, measure: str, values: Sequence[float]) -> None:
+        self.rows.append((measure, spread(values), "", "", ""))
+
+    def broke(self, part: str) -> None:
+        self.rows.append((part, "", "", "", "NOT MEASURED"))
+
     @property
     def failed(self) -> bool:
-        return any(verdict == "LIMIT MISSED" for *_, verdict in self.rows)
+        return any(verdict.isupper() for *_, verdict in self.rows)
 
     def print(self) -> None:
         table("Scorecard", ["Measure", "Median (range)", "Limit", "Goal", ""], self.rows)
