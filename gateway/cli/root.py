@@ -10,6 +10,7 @@ import click
 
 from gateway import __version__
 from gateway.cli.errors import Failure
+from gateway.cli.outline import outlined_commands
 from gateway.cli.text import one_line
 
 # In the order that the help lists them, each with its module under commands/.
@@ -18,7 +19,7 @@ _COMMANDS = {
     "check": "check",
     "preview": "preview",
     "send": "send",
-    "import": "import_history",
+    "import": "import_events",
     "status": "status",
     "trace": "trace",
     "datasets": "datasets",
@@ -34,7 +35,7 @@ _COMMANDS = {
     "migrate": "migrate",
     "config": "config",
 }
-_FUNCTIONS = {"import": "import_history"}
+_FUNCTIONS = {"import": "import_events"}
 
 
 class _Commands(click.Group):
@@ -44,16 +45,23 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        if ctx.resilient_parsing:  # the shell is completing a word
+            return outlined_commands()[cmd_name]
         module = importlib.import_module(f"gateway.cli.commands.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(
             module, _FUNCTIONS.get(cmd_name, cmd_name.replace("-", "_"))
         )
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(k, v.short_help or "") for k, v in outlined_commands().items()])
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _COMMANDS and (near := difflib.get_close_matches(args[0], _COMMANDS, 1)):
+        is_unknown = args[0] not in _COMMANDS and not ctx.resilient_parsing
+        if is_unknown and (near := difflib.get_close_matches(args[0], _COMMANDS, 1)):
             ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
         return super().resolve_command(ctx, args)
 
