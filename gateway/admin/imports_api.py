@@ -116,7 +116,7 @@ class ImportsApi:
         return running
 
     async def _why_to_wait(self, target: str) -> str | None:
-        """History must leave producers room, and must not make a best-effort target drop any."""
+        """An import must leave producers room, and must not make a best-effort target drop any."""
         config = self._runtime.config
         if config.buffer.type == "kafka" or target not in config.targets:
             return None

@@ -268,7 +268,7 @@ class Inspector(Protocol):
         """Return each footprint's id with each key that sent it, and when, in that order."""
 
     async def last_completed_run(self, namespace: str, job: str) -> CompletedRun | None:
-        """Pass over runs that also failed or were aborted, and history sent for some targets."""
+        """Pass over runs that also failed or were aborted, and imported ones."""
 
     async def event(self, event_id: str) -> tuple[StoredEvent, bytes]:
         """Return the event and its JSON, which is empty if it is damaged. Raises `NotFound`."""

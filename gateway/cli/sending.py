@@ -1,6 +1,6 @@
 """What `send` and `import` share: finding the gateway, posting batches, and counting.
 
-With --target the events are history, and the gateway then sends the target's live events again so
+With --target the events are imported, and the gateway sends the target's live events again so
 that they come last. `importing` is the command's side of that; admin/imports_api.py is the other.
 """
 
@@ -186,7 +186,7 @@ def target_option(*, required: bool) -> options.Decorator:
         multiple=True,
         required=required,
         metavar="NAME",
-        help="Send the events as history, to this target only. Can be repeated.",
+        help="Import the events for this target only. Can be repeated.",
     )
 
 
@@ -206,7 +206,7 @@ class TargetImport:
         if self.lost_until is not None and oldest < self.lost_until:
             raise Failure(
                 f"live events that {self.target} got up to {stamp(self.lost_until)} may no longer "
-                "be retained, and so cannot be sent again after the history; the target could end "
+                "be retained, and so cannot be sent again after the import; the target could end "
                 "with an older state than it has now. Use --force to send it all the same"
             )
 

@@ -76,7 +76,7 @@ async def _last_runs(inspector: Inspector, since: float) -> dict[SparkJob, Compl
 async def _spark_events(
     inspector: Inspector, *, with_outputs: bool
 ) -> AsyncIterator[tuple[SparkJob, EventGroup]]:
-    """Leave out history that was sent for some targets only, which says nothing of today's jobs."""
+    """Leave out imported events, which say nothing of today's jobs."""
     async for footprint in in_turns(inspector):
         event = msgspec.json.decode(footprint.content or b"{}", type=_Outline)
         if event.job and bool(event.outputs) == with_outputs and "spark" in str(event.producer):

@@ -32,7 +32,7 @@ _LONGEST_STRIKE_WAIT = 5
 """As a number of failures. Longer waits would hold up what depends on a bad event."""
 _SHORTEST_OUTAGE = 3
 _MOST_BROKEN_JOBS = 10_000
-_REFUSES_ALL = "it refuses every event, so it or a proxy before it is at fault; events are held"
+_REFUSES_ALL = "it refuses every event, so it or a proxy before it is at fault; events wait"
 
 
 class Finish(Struct, frozen=True, gc=False):

@@ -18,7 +18,7 @@ _PREFIX = "lineage_gateway_"
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 10, 60, 300, 1800, 7200, 86400, float("inf"))
 _DEAD_REASONS = "rejected", "poison", "skipped", "unfit", "transform_failed", "damaged"
 _BY_REASON = {
-    "events_skipped": ("skipped", "Events not meant for the target."),
+    "events_skipped": ("skipped", "Events that a rule left out."),
     "events_retried": ("retried", "Attempts that will be made again."),
     "events_dead": ("dead", "Events that became dead letters."),
     "edits": ("edits", "Changes made to events for the target."),
@@ -58,7 +58,7 @@ class DeliveryMetrics:
         )
         seconds = HistogramMetricFamily(
             f"{_PREFIX}delivery_seconds",
-            "Time from acceptance to delivery, replays aside.",
+            "Time from acceptance to delivery, without replays.",
             labels=["target"],
         )
         for target, metrics in self._targets.items():

@@ -178,7 +178,7 @@ class OrphanFinder:
 
 
 def _live(events: list[AlikeEvents]) -> list[AlikeEvents]:
-    """Leave out imported history, and what the gateway has added."""
+    """Leave out imported events, and what the gateway has added."""
     return [each for each in events if each.last.targets is None]
 
 

@@ -20,7 +20,7 @@ SIDES = ("inputs", "outputs")
 REPLAY_HEADER = "Lineage-Gateway-Replay"
 """Marks a replayed event, so that a gateway downstream does not take it for a duplicate."""
 TARGETS_HEADER = "Lineage-Gateway-Targets"
-"""Marks events as history that is meant for the targets named, and for no others."""
+"""Marks events as imported for the targets named, and for no others."""
 
 _LONGEST_KEY = 512
 

@@ -1,6 +1,6 @@
 """Follows one target during an import, and then appends copies of its overtaken live events.
 
-A rewind could not do that: it keeps the order of acceptance, in which the history comes last.
+A rewind could not do that: it keeps the order of acceptance, in which the import comes last.
 """
 
 import asyncio
@@ -43,7 +43,7 @@ class LiveState:
         self._overtaking = Overtaking()
         self._unspooled: list[RetainedEvent] = []
         self._judged_pages = 0
-        self._has_new_history = False
+        self._has_new_imports = False
         self._copied_at: dict[str, int] = {}
         self._read_through = 0
         self._runs: dict[str, RelatedNames] = {}
@@ -66,9 +66,9 @@ class LiveState:
         """Return once no live event is overtaken. Those that come meanwhile take another round."""
         for _ in range(_MOST_ROUNDS):
             await self._catch_up_patiently()
-            if self._has_new_history and self.has_live_events:
+            if self._has_new_imports and self.has_live_events:
                 self._overtaking.start_over()
-                self._judged_pages, self._has_new_history = 0, False
+                self._judged_pages, self._has_new_imports = 0, False
             if not await self._copy_overtaken():
                 return
             await self._catch_up_patiently()
@@ -84,7 +84,7 @@ class LiveState:
         if not isinstance(relations, Relations):
             return
         if head.targets and is_for_open_run(event.record.replay):
-            return  # it is no history, and what it overtook has been sent again
+            return  # it was not imported, and what it overtook has been sent again
         token = (event.record.replay or "").split()
         if head.targets is None:
             self._unspooled.append(event)
@@ -96,8 +96,8 @@ class LiveState:
             self._copied_at[token[1]] = head.position
         else:
             event_time = event.record.summary.event_time
-            self._overtaking.add_history(_with_job(relations, head.job), event_time, head.position)
-            self._has_new_history = True
+            self._overtaking.add_imported(_with_job(relations, head.job), event_time, head.position)
+            self._has_new_imports = True
 
     async def _put_aside(self) -> None:
         if self._unspooled:

@@ -1,4 +1,4 @@
-"""What the gateway tells the command that sends history."""
+"""What the gateway tells the command that imports events."""
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ class ImportReport(Struct, frozen=True, kw_only=True):
     no_live_until: float | None = None
     """Set while the import has seen no live event for the target: when it last looked."""
     waits_for: str | None = None
-    """Why more history should wait, or what the live events that go again are waiting for."""
+    """Why the import should wait, or what the live events that go again are waiting for."""
     sent_again: int = 0
     is_over: bool = False
     problem: str | None = None

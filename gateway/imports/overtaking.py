@@ -1,7 +1,7 @@
-"""Which live events a target must get again, because history has come after them.
+"""Which live events a target must get again, because imported ones came after them.
 
 An event's place is its position in the buffer, or its latest copy's. A live event is overtaken
-by history that is related to it, older than it, and placed after it; and by the copy of an earlier
+by an imported one that is related, older, and placed after it; and by the copy of an earlier
 related live event that is placed after it. So the buffer's content is all that is needed to tell,
 also after a crash halfway through the copies.
 """
@@ -20,17 +20,17 @@ Key = tuple[int, bool] | str
 
 class Overtaking:
     def __init__(self) -> None:
-        self._history: dict[Key, tuple[float, int]] = {}
-        """The newest event time and the last place, of the history that has a key."""
+        self._imported: dict[Key, tuple[float, int]] = {}
+        """The newest event time and the last place, of the imported events that have a key."""
         self._copies: dict[Key, int] = {}
         """The last place of a copy that has a key, among the live events judged so far."""
         self._chosen: set[Key] = set()
 
-    def add_history(self, relations: Relations, event_time: str, place: int) -> None:
+    def add_imported(self, relations: Relations, event_time: str, place: int) -> None:
         said_at = epoch_seconds(event_time, -inf)
         for key in _own(relations):
-            newest, last = self._history.get(key, (-inf, 0))
-            self._history[key] = max(newest, said_at), max(last, place)
+            newest, last = self._imported.get(key, (-inf, 0))
+            self._imported[key] = max(newest, said_at), max(last, place)
 
     def start_over(self) -> None:
         """The live events will be judged again from the first."""
@@ -44,7 +44,7 @@ class Overtaking:
         said_at = epoch_seconds(event_time, inf)
         place = copied_at or position
         for key in _related(relations):
-            newest, last = self._history.get(key, (inf, 0))
+            newest, last = self._imported.get(key, (inf, 0))
             if (
                 key in self._chosen
                 or self._copies.get(key, 0) > place

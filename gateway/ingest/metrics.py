@@ -29,9 +29,11 @@ class IngestMetrics:
             return made
 
         self._accepted = counter("events_accepted", "Events stored, by the sender's key.", "key")
-        self._refused = counter("events_refused", "Events not taken.", "reason", Reason)
+        self._refused = counter(
+            "events_refused", "Events that the gateway refused.", "reason", Reason
+        )
         self._repairs = counter("repairs", "Repairs to stored events.", "reason", Repair)
-        self._redactions = counter("redactions", "Secrets replaced.", "reason", Redaction)
+        self._redactions = counter("redactions", "Secrets that were replaced.", "reason", Redaction)
         self._rate_limited = counter(
             "requests_rate_limited", "Requests over a key's max_events_per_second.", "key"
         )
@@ -42,7 +44,9 @@ class IngestMetrics:
             registry=registry,
         )
         self._duplicates = Counter(
-            _PREFIX + "events_duplicate", "Copies that got 200 unstored.", registry=registry
+            _PREFIX + "events_duplicate",
+            "Duplicates, which got 200 and were not stored.",
+            registry=registry,
         )
         self.acknowledgement_seconds = Histogram(
             _PREFIX + "acknowledgement_seconds",
@@ -51,7 +55,7 @@ class IngestMetrics:
             registry=registry,
         )
         Gauge(
-            _PREFIX + "in_flight_bytes", "Bytes held by unanswered requests.", registry=registry
+            _PREFIX + "in_flight_bytes", "The size of the unanswered requests.", registry=registry
         ).set_function(lambda: in_flight.held)
         self._accepted_by_key: dict[str, Counter] = {}
         self._last_event_by_key: dict[str, Gauge] = {}
@@ -74,10 +78,10 @@ class IngestMetrics:
         repairs: Tally[str],
         redactions: Tally[str],
         *,
-        is_history: bool = False,
+        is_imported: bool = False,
     ) -> None:
         # An import under a producer's key must not hide that the producer has gone quiet.
-        if receipts and not is_history and (last_event := self._last_event_by_key.get(key_name)):
+        if receipts and not is_imported and (last_event := self._last_event_by_key.get(key_name)):
             last_event.set(time.time())
         duplicates = sum(receipt.duplicate for receipt in receipts)
         if duplicates:

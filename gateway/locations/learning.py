@@ -34,8 +34,8 @@ class Learning:
         self._worker = worker
         self._sighted: dict[int, float] = {}
         """Footprints with their senders, and up to which claim their tables are known."""
-        self._from_history: set[int] = set()
-        """The claimed paths of which only history has spoken, since this object was made."""
+        self._from_imports: set[int] = set()
+        """The claimed paths of which only imports have spoken, since this object was made."""
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -122,11 +122,11 @@ class Learning:
             return []
 
     def _claim_changes(self, record: Record, said: Statements, now: float) -> list[ClaimChange]:
-        """History may claim a path only while no live event has spoken of it.
+        """An import may claim a path only while no live event has spoken of it.
 
         Times cannot settle that: a claim has the time of its first event, not of the latest.
         """
-        recorder, own = self._recorder, self._from_history
+        recorder, own = self._recorder, self._from_imports
         scope = scope_of(record.job_namespaces)
         changes = recorder.changes(said.of_paths, record.summary, scope, now)
         if record.targets is None:

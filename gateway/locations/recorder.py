@@ -91,7 +91,7 @@ class Recorder:
 
     def is_claimed(self, scope: Scope, path: str) -> bool:
         """Tell whether this scope, or a sender without limits, has ever spoken of the path."""
-        return bool(self._history(path, scope, EVERYONE))
+        return bool(self._claims_on(path, scope, EVERYONE))
 
     def changes(
         self, statements: Iterable[Statement], summary: Summary, scope: Scope, now: float
@@ -111,20 +111,20 @@ class Recorder:
         """An event that is late or sent again does not undo what a newer one said."""
         said_at = min(now, epoch_seconds(event_time, inf))
         for scope, path, evidence in changes:
-            if any(said_at < each.event_time for each in self._history(path, scope, EVERYONE)):
+            if any(said_at < each.event_time for each in self._claims_on(path, scope, EVERYONE)):
                 continue
             last = max((each.since for each in self._memory.claims(path)), default=-inf)
             claim = Claim(max(now, nextafter(last, inf)), said_at, evidence, scope)
-            history = sorted([*self._history(path, scope), claim], key=claim_order)
-            if len(history) > MOST_CLAIMS_PER_PATH:
-                first, second = (each.evidence and _link(each.evidence)[1] for each in history[:2])
+            claims = sorted([*self._claims_on(path, scope), claim], key=claim_order)
+            if len(claims) > MOST_CLAIMS_PER_PATH:
+                first, second = (each.evidence and _link(each.evidence)[1] for each in claims[:2])
                 # If both name one table, the first can stand for the time of both.
-                del history[1 if first == second else 0]
+                del claims[1 if first == second else 0]
                 self._learner.note_limit(f"{MOST_CLAIMS_PER_PATH} claims on one path", path=path)
             self.claims_made += 1
-            self._learner.put(Facts(path, scope, week_of(now), tuple(history)))
+            self._learner.put(Facts(path, scope, week_of(now), tuple(claims)))
 
-    def _history(self, path: str, *scopes: Scope) -> list[Claim]:
+    def _claims_on(self, path: str, *scopes: Scope) -> list[Claim]:
         return [each for each in self._memory.claims(path) if each.scope in scopes]
 
     def _current(self, path: str, scope: Scope) -> Mention | None:

@@ -54,7 +54,7 @@ def facts_in(bodies: Iterable[bytes]) -> Iterator[Facts]:
 
 
 def merged(old: Facts, new: Facts) -> Facts:
-    """Each fact has its time, so those of several gateways make one history."""
+    """Each fact has its time, so those of several gateways can be merged."""
     claims = sorted({*old.claims, *new.claims}, key=claim_order)
     sightings = sorted(dict.fromkeys(old.sightings + new.sightings), key=lambda each: each.since)
     week = max(old.week, new.week)

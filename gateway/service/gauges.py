@@ -16,19 +16,19 @@ from gateway.verify.model import DifferenceKind
 _PREFIX = "lineage_gateway_"
 _BACKLOG_GAUGES = {
     "backlog_events": ("pending", "Events that the target has yet to get."),
-    "backlog_bytes": ("pending_bytes", "The buffer space that those events take."),
-    "oldest_pending_seconds": ("oldest_pending_seconds", "The age of the oldest of them."),
+    "backlog_bytes": ("pending_bytes", "The buffer space that the backlog takes."),
+    "oldest_pending_seconds": ("oldest_pending_seconds", "The age of the oldest pending event."),
     "dead_letters": ("dead_letters", "Dead letters that wait for an operator."),
     "dead_letter_bytes": ("dead_letter_bytes", "The buffer space that dead letters take."),
 }
 _INDEX_GAUGES = {
     "age_seconds": ("age_seconds", "The time since a reading of Gravitino last ran to its end."),
-    "catalogs": ("catalogs", "Catalogs in the index."),
-    "tables": ("tables", "Tables and views in the index."),
-    "table_locations": ("table_locations", "Table locations in the index."),
-    "locations": ("fileset_locations", "Fileset locations in the index."),
-    "problems": ("problem_count", "What the last reading could not read."),
-    "holding": ("holding", "1 while events wait for the first reading."),
+    "catalogs": ("catalogs", "Catalogs that discovery knows."),
+    "tables": ("tables", "Tables and views that discovery knows."),
+    "table_locations": ("table_locations", "Table locations that discovery knows."),
+    "locations": ("fileset_locations", "Fileset locations that discovery knows."),
+    "problems": ("problem_count", "Lists and objects that the last reading could not read."),
+    "holding": ("holding", "1 while events wait for the first reading of Gravitino."),
 }
 
 
@@ -68,9 +68,9 @@ def _of_buffer(status: BufferStatus, writable: bool) -> Iterator[Metric]:
     salvaged_at = None if status.lost_events is None else status.salvaged_at or 0
     for name, value, meaning in (
         ("writable", writable, "1 while the buffer takes new events."),
-        ("bytes", status.bytes, "The space in use."),
-        ("history_bytes", status.history_bytes, "The part of it that gives way when needed."),
-        ("latest_bytes", status.latest_bytes, "The part that is kept only as the current graph."),
+        ("bytes", status.bytes, "The space that is in use in the buffer."),
+        ("history_bytes", status.history_bytes, "The space that the history takes."),
+        ("latest_bytes", status.latest_bytes, "The space that only the current graph takes."),
         ("max_bytes", status.max_bytes, "The space at which new events are refused."),
         ("unrouted_events", status.unrouted_events, "Events that wait for a first target."),
         ("lost_events", status.lost_events, "Undelivered events that damage to the file took."),
@@ -87,7 +87,9 @@ def _of_backlogs(status: BufferStatus) -> Iterator[Metric]:
             gauge.add_metric([target], getattr(backlog, field))
         yield gauge
     dropped = CounterMetricFamily(
-        f"{_PREFIX}events_dropped", "Events given up undelivered.", labels=["target"]
+        f"{_PREFIX}events_dropped",
+        "Events that were dropped for max_backlog_bytes.",
+        labels=["target"],
     )
     for target, backlog in status.targets.items():
         dropped.add_metric([target], backlog.dropped)
@@ -110,10 +112,14 @@ def _of_states(status: BufferStatus, health: Mapping[str, Health]) -> Metric:
 def _of_checks(status: BufferStatus) -> Iterator[Metric]:
     prefix, labels = f"{_PREFIX}verify_", ["target"]
     differences = GaugeMetricFamily(
-        f"{prefix}differences", "What the last check found.", labels=[*labels, "kind"]
+        f"{prefix}differences", "Differences that the last check found.", labels=[*labels, "kind"]
     )
-    failed = GaugeMetricFamily(f"{prefix}failed", "1 if it could not read all.", labels=labels)
-    at = GaugeMetricFamily(f"{prefix}timestamp_seconds", "When it ended.", labels=labels)
+    failed = GaugeMetricFamily(
+        f"{prefix}failed", "1 if the last check could not read the whole catalog.", labels=labels
+    )
+    at = GaugeMetricFamily(
+        f"{prefix}timestamp_seconds", "When the last check ended.", labels=labels
+    )
     for target, backlog in status.targets.items():
         if (result := backlog.verified) and not backlog.removed:
             failed.add_metric([target], result.problem is not None)
@@ -147,7 +153,17 @@ def _of_learner(learner: Learner) -> Iterator[Metric]:
     rows = max(file.count - 1, 0) if file else 0  # less the mark of having read the retained events
     for kind, name, meaning, value in (
         (GaugeMetricFamily, "locations", "Paths and table names that are remembered.", rows),
-        (CounterMetricFamily, "claims_forgotten", "Facts given up at a limit.", learner.forgotten),
-        (GaugeMetricFamily, "store_failing", "1 while facts are not stored.", is_failing),
+        (
+            CounterMetricFamily,
+            "claims_forgotten",
+            "Learned names that were forgotten at a limit.",
+            learner.forgotten,
+        ),
+        (
+            GaugeMetricFamily,
+            "store_failing",
+            "1 while newly learned names cannot be stored.",
+            is_failing,
+        ),
     ):
         yield kind(f"{_PREFIX}learned_{name}", meaning, value=value)

@@ -41,10 +41,14 @@ class Reloader:
         self._failing = self._closing = False
 
         prefix = "lineage_gateway_config_"
-        reloads = Counter(f"{prefix}reloads", "Reloads tried.", ["result"], registry=registry)
+        reloads = Counter(
+            f"{prefix}reloads", "Reloads of the config.", ["result"], registry=registry
+        )
         self._reloads = {result: reloads.labels(result) for result in ("ok", "failed")}
         self._successful = Gauge(
-            f"{prefix}last_reload_successful", "0 while the file is bad.", registry=registry
+            f"{prefix}last_reload_successful",
+            "0 while the config has a mistake.",
+            registry=registry,
         )
         self._restart = Gauge(
             f"{prefix}restart_required", "1 while a change awaits a restart.", registry=registry

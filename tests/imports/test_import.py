@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from gateway.cli import marquez_history
+from gateway.cli import marquez_events
 from tests.imports.contract import incompressible, order_at
 from tests.order.histories import as_sent
 from tests.standins.marquez import Marquez
@@ -24,7 +24,7 @@ class Guarded(Marquez):
 
 @pytest.fixture(autouse=True)
 def _small_pages(monkeypatch, tmp_path):
-    monkeypatch.setattr(marquez_history, "_PAGE_EVENTS", 20)
+    monkeypatch.setattr(marquez_events, "_PAGE_EVENTS", 20)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
 
 

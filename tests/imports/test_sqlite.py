@@ -14,6 +14,18 @@ class TestSqlite(HistoryContract):
         return {}
 
 
+async def test_more_targets_than_python_has_threads_are_filled_at_once(
+    gateway, backend, cli, events_file
+):
+    """Each keeps an answer of the admin API open until the end."""
+    hub = await backend()
+    targets = {f"t{number}": hub.target() for number in range(33)}
+    running = await gateway(targets=targets)
+    await cli(running, "send", events_file(run_event()), *(f"--target={e}" for e in targets))
+    await running.drained()
+    assert len(hub.events) == len(targets)
+
+
 async def expired(cli, running):
     async def is_empty():
         return not (await cli(running, "export", "--all")).stdout

@@ -50,7 +50,7 @@ async def send(
     with their text unchanged. One that is refused is reported and the rest still go, and the exit
     code is then 1.
 
-    With --target they are history: newer live events of the same jobs or tables that the target
+    With --target they are imported: newer live events of the same jobs or tables that the target
     already has are sent again after them.
 
     \b

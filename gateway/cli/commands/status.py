@@ -45,7 +45,7 @@ _JOBS_SHOWN = 10
 async def status(gateways: Gateways, as_json: bool) -> None:
     """Show each target's backlog, the replicas, receivers' lag, and the latest refusals.
 
-    A target is ok, waiting (for discovery to read Gravitino), retrying (its events are held until
+    A target is ok, waiting (for discovery to read Gravitino), retrying (its events wait until
     it is well again), failing (its latest events are all dead letters, or these fill the buffer),
     paused, or removed (from the config; its backlog is kept). It is stopped while no gateway
     delivers. If none answers, this reads the buffer, and a target that a replica elsewhere
@@ -244,8 +244,8 @@ def _remarks(name: str, target: TargetStatus) -> list[str]:
     if target.state == "paused":
         remarks.append(f"`resume {name}` sends its backlog")
     if target.state == "removed":
-        held = size(target.pending_bytes + target.dead_letter_bytes)
-        remarks.append(f"not in the config, and holds {held}; `forget-target {name}` frees that")
+        space = size(target.pending_bytes + target.dead_letter_bytes)
+        remarks.append(f"not in the config, and takes {space}; `forget-target {name}` frees that")
     return remarks
 
 
@@ -280,7 +280,7 @@ def _describe_space(space: BufferUsage) -> str:
             size(space.bytes) + (f" of {size(space.max_bytes)}" if space.max_bytes else "")
         )
     if space.history_bytes:
-        parts.append(f"{size(space.history_bytes)} of it history that gives way")
+        parts.append(f"{size(space.history_bytes)} of it history, which is deleted as needed")
     if space.latest_bytes:
         parts.append(f"{size(space.latest_bytes)} the current graph beyond retention_hours")
     return ", ".join(parts)

@@ -43,9 +43,9 @@ async def skip(gateways: Gateways, event_id: str, target: str, as_json: bool) ->
 @json_option
 @on_gateways(reads_only=False)
 async def pause(gateways: Gateways, target: str, as_json: bool) -> None:
-    """Hold a target's events, as for maintenance.
+    """Stop delivering to a target, as for maintenance.
 
-    They are still accepted, and wait in the buffer until `resume`, across restarts too.
+    Its events are still accepted, and wait in the buffer until `resume`, across restarts too.
 
     \b
     Example:

@@ -15,7 +15,7 @@ class Admin(Section):
     host: str = Field(default="127.0.0.1", min_length=1)
     """The address that serves metrics, health, the console and the API behind the commands."""
     port: int = Field(default=5081, ge=1, le=65535)
-    """The port for those; it must differ from `server.port`."""
+    """The port to listen on. It must differ from `server.port`."""
     token: SecretStr | None = None
     """Once set, every use of the console and the API needs it. Unset, only loopback is served."""
 

@@ -21,7 +21,7 @@ from gateway.config.sections.kafka import KafkaConnection
 
 class DatabaseSettings(Section):
     max_bytes: PositiveInt = 10 * 1024**3
-    """At this size history gives way, and then new events are refused with 503."""
+    """At this size the history is deleted, and then new events are refused with 503."""
     retention_hours: NonNegativeFloat = 24
     """How long after acceptance a delivered event is kept for `trace` and `replay`."""
     keep_latest_days: NonNegativeFloat = 400

@@ -13,7 +13,7 @@ class Retry(Section):
     max_seconds: PositiveFloat = 30
     """The longest wait, unless the target asks for more with Retry-After."""
     poison_attempts: PositiveInt = 5
-    """The least number of failures among other events' successes that makes a dead letter."""
+    """How often an event must fail between other events' successes to become a dead letter."""
     poison_seconds: NonNegativeFloat = 60
     """The least time that those failures must span."""
     suspect_seconds: PositiveFloat | None = None
@@ -35,8 +35,8 @@ class Delivering(Section):
     concurrency: int = Field(default=8, ge=1, le=512)
     """How many unrelated events are sent at once."""
     order: Literal["related", "job"] = "related"
-    """related keeps events in order that share a job, a parent or a dataset; job, only a job's."""
+    """`related` keeps related events in order. `job` orders only the events of each job."""
     retry: Retry = Retry()
     """How long to wait after failures, and when to give an event up as a dead letter."""
     max_backlog_bytes: PositiveInt | None = None
-    """Makes the target best-effort: past this, its oldest pending events are dropped."""
+    """Past this size, the target's dead letters and oldest pending events are dropped."""

@@ -87,13 +87,13 @@ class ApiKey(Section):
     """A key that producers send as `Authorization: Bearer KEY`."""
 
     name: str
-    """Stands for the key in metrics, logs and a filter's key_names."""
+    """The name by which metrics, logs and filters know the key."""
     key: SecretStr | None = None
     """The key itself. Give either this or key_sha256."""
     key_sha256: str | None = None
     """The key's SHA-256 hash in hex, as `printf %s KEY | sha256sum` prints it."""
     job_namespaces: tuple[str, ...] = ("*",)
-    """Globs of the job namespaces the key may report on. A DatasetEvent needs "*"."""
+    """Globs of the job namespaces that the key may report on. A DatasetEvent needs "*"."""
     max_events_per_second: float | None = Field(default=None, gt=0)
     """The most events that each replica takes from this key in a second; beyond it the key gets
     503. Unset, there is no limit."""

@@ -72,7 +72,7 @@ class Source(Section):
     storage_layer: str | None = Field(default=None, min_length=1)
     """Only for tables of this format, such as iceberg or delta."""
     case: Literal["keep", "lower", "upper"] = "keep"
-    """The letter case of schema and table. keep takes Gravitino's where discovery knows it."""
+    """The letter case of schema and table. `keep` takes Gravitino's where discovery knows it."""
 
     def hides(self, later: "Source") -> bool:
         """With `case`, a prefix matches in any letter case, and so takes more than it did."""
@@ -132,9 +132,9 @@ class Rewrite(Section):
     use_gravitino_identifier: bool = True
     """When false, only GVFS paths and the Gravitino Spark connector's tables are rewritten."""
     catalog_mappings: dict[str, CatalogName] = Field(default_factory=dict)
-    """Engine catalog name to Gravitino catalog name. Spark's "a:b,c:d" works too."""
+    """Gravitino's name for each of an engine's catalogs. Spark's form `a:b,c:d` works too."""
     sources: tuple[Source, ...] = ()
-    """The catalogs of servers whose events name none. The first match wins."""
+    """Says which Gravitino catalog each server is."""
     locations: tuple[Location, ...] = ()
     """The tables and filesets behind plain paths. The longest prefix wins."""
     discover: Discover | None = None
@@ -144,7 +144,7 @@ class Rewrite(Section):
     schema_separator: str = ":"
     """Joins the levels of a nested Iceberg schema, as gravitino.schema.separator does."""
     other_datasets: Literal["metalake", "keep"] = "metalake"
-    """Whether what is neither table nor path (Kafka, BigQuery) moves into the metalake."""
+    """Whether an unresolved dataset that is no table or path moves into the metalake."""
 
     @field_validator("metalake")
     @classmethod

@@ -36,15 +36,15 @@ class Match(Section):
     """Lists of globs, in which `*` is any text and `?` is one character."""
 
     job_namespaces: Globs = ()
-    """On the job's namespace as received."""
+    """Globs on the job's namespace as received."""
     job_names: Globs = ()
-    """On the job's name as received."""
+    """Globs on the job's name as received."""
     event_types: Globs = ()
     """START, RUNNING, COMPLETE, ABORT, FAIL, OTHER; JOB and DATASET for events without a run."""
     producers: Globs = ()
-    """On the event's producer URI."""
+    """Globs on the event's producer URI."""
     key_names: Globs = ()
-    """On the name of the key that the event was sent with."""
+    """Globs on the name of the key that the event was sent with."""
 
     @field_validator("event_types")
     @classmethod
@@ -83,7 +83,7 @@ class Facets(Section):
     """Which facets of runs, jobs and datasets the target gets, by globs on their names."""
 
     drop: Globs = ()
-    """These are removed."""
+    """Globs on the names of the facets to remove."""
     keep: Globs = ()
     """With `drop`, the exceptions to it. Alone, the only facets that are sent."""
 
@@ -96,7 +96,7 @@ class Datasets(Section):
     """Which datasets the target gets."""
 
     exclude: Globs = ()
-    """Globs on a dataset's name or namespace/name, as received or as rewritten."""
+    """Globs of the datasets to remove, on their names as received or as rewritten."""
     bridge: Globs = ()
     """Globs like `exclude`: the dataset is left out, and what fed it feeds its readers."""
 
@@ -138,13 +138,13 @@ class Rename(Section):
     """Rules for new names. In each list the first rule that matches wins."""
 
     dataset_namespaces: tuple[RenameRule, ...] = ()
-    """On datasets' namespaces, after the rewrite."""
+    """Rules for datasets' namespaces, after the rewrite."""
     dataset_names: tuple[RenameRule, ...] = ()
-    """On datasets' names, after the rewrite and trim_partitions."""
+    """Rules for datasets' names, after the rewrite and `trim_partitions`."""
     job_namespaces: tuple[RenameRule, ...] = ()
-    """On the namespaces of the job, its parents and the jobs it refers to."""
+    """Rules for the namespaces of the job, its parents and the jobs it refers to."""
     job_names: tuple[RenameRule, ...] = ()
-    """On the names of the job, its parents and the jobs it refers to."""
+    """Rules for the names of the job, its parents and the jobs it refers to."""
 
 
 class Throttle(Section):
@@ -183,13 +183,13 @@ class Shaping(Section):
     throttle: Throttle = Throttle()
     """Limits on how often a run reports, and on how many runs a job has."""
     skip_runs: Literal["without_datasets", "without_outputs"] | None = None
-    """Leave out runs that never name a dataset, or never an output, but no failure or parent."""
+    """Leave out runs that never name a dataset, or an output. Failed runs and parents stay."""
     job_names_from_output: Globs = ()
     """Globs on the job's namespace as received: such a job is named for what its run writes."""
     drop_after_terminal: bool = False
     """Keep a run that has ended as it ended, until a START with a later time retries it."""
     max_event_bytes: PositiveInt | None = None
-    """Shed the largest facets that hold no lineage until a request fits in this size."""
+    """Remove the largest facets that are no lineage, until a request fits in this size."""
 
     @property
     def holds_streaming_runs(self) -> bool:

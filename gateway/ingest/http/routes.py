@@ -151,9 +151,9 @@ class HttpIngest:
         return _batch_answer(len(result.results), failures)
 
     def _count(self, info: RequestInfo, receipts: list[Receipt], result: IngestResult) -> None:
-        key_name, is_history = info.principal.key_name, info.targets is not None
+        key_name, is_imported = info.principal.key_name, info.targets is not None
         self.metrics.stored(
-            key_name, receipts, result.repairs, result.redactions, is_history=is_history
+            key_name, receipts, result.repairs, result.redactions, is_imported=is_imported
         )
 
     async def _append(self, records: Sequence[Record]) -> list[Receipt]:

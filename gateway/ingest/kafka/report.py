@@ -95,11 +95,15 @@ class ReceiverMetrics:
         states = GaugeMetricFamily(
             f"{_PREFIX}state", "1 for the state that the receiver is in.", labels=[*by, "state"]
         )
-        lag = GaugeMetricFamily(f"{_PREFIX}lag_records", "Records yet to be stored.", labels=by)
-        refused = CounterMetricFamily(
-            f"{_PREFIX}records_refused", "Records passed over.", labels=by
+        lag = GaugeMetricFamily(
+            f"{_PREFIX}lag_records", "Records that have yet to be stored.", labels=by
         )
-        lost = CounterMetricFamily(f"{_PREFIX}records_lost", "Records deleted unread.", labels=by)
+        refused = CounterMetricFamily(
+            f"{_PREFIX}records_refused", "Records that were passed over.", labels=by
+        )
+        lost = CounterMetricFamily(
+            f"{_PREFIX}records_lost", "Records that Kafka deleted unread.", labels=by
+        )
         for name, status in self._statuses().items():
             for state in get_args(ReceiverState):
                 states.add_metric([name, state], state == status.state)

@@ -68,27 +68,27 @@ class DataHubTarget(KeepsOriginalNames, HttpTarget):
     type: Literal["datahub"]
     """DataHub's metadata service (GMS)."""
     api: Literal["openlineage", "ingest"] = "openlineage"
-    """openlineage edits events for DataHub's OpenLineage endpoint; ingest writes aspects."""
+    """`openlineage` edits events for DataHub's OpenLineage endpoint. `ingest` writes aspects."""
     server_env: Env | None = None
     """The server's own DATAHUB_OPENLINEAGE_ENV, if it has one, even if that is PROD."""
     env: Env | None = None
-    """The datasets' environment and, in lower case, the flow's cluster."""
+    """The datasets' environment, or else PROD. In lower case it is the flow's cluster."""
     orchestrator: Word | None = None
     """The flow's orchestrator. Unset, it comes from the processing engine or the producer."""
     platform_instance: UrnPart | None = None
-    """The flow's cluster, in place of env."""
+    """The flow's cluster, in place of `env` or the job's namespace."""
     common_dataset_env: Env | None = None
     """The datasets' environment, in place of env."""
     common_dataset_platform_instance: UrnPart | None = None
     """Goes before every dataset's name, with a dot."""
     materialize_dataset: bool = True
-    """Whether datasets are created, or only referred to. false needs `api: ingest`."""
+    """Whether datasets are created, or only referred to. `false` needs `api: ingest`."""
     include_schema_metadata: bool = True
     """Whether schemas are written. An output's replaces the one that DataHub's connector wrote."""
     capture_column_level_lineage: bool = True
     """Whether column lineage is written."""
     use_patch: bool = False
-    """Whether a run adds to its job's lineage, or replaces it. true needs `api: ingest`."""
+    """Whether a run adds to its job's lineage, or replaces it. `true` needs `api: ingest`."""
     file_partition_regexp_pattern: str | None = Field(default=None, min_length=1)
     """A regular expression (RE2) whose match is removed from the end of an object store's path."""
     dataset_urns: Literal["endpoint", "connectors"] = "connectors"

@@ -63,7 +63,7 @@ class DataZoneTarget(CloudTarget):
     url: HttpUrl = _PUBLIC_URL
     """Another endpoint than the region's public one: a VPC or FIPS endpoint."""
     max_event_bytes: int = Field(default=_MAX_EVENT_BYTES, gt=0, le=_MAX_EVENT_BYTES)
-    """Shed the largest facets that hold no lineage until a request fits in this size."""
+    """Remove the largest facets that are no lineage, until a request fits in this size."""
 
     def base_url(self) -> str:
         if self.url != _PUBLIC_URL:

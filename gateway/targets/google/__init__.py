@@ -52,7 +52,7 @@ class GoogleTarget(CloudTarget):
     url: HttpUrl = "https://datalineage.googleapis.com"
     """Another endpoint than the global one: a regional or private endpoint."""
     max_event_bytes: int = Field(default=_MAX_EVENT_BYTES, gt=0, le=_MAX_EVENT_BYTES)
-    """Shed the largest facets that hold no lineage until a request fits in this size."""
+    """Remove the largest facets that are no lineage, until a request fits in this size."""
 
     def auth_type(self) -> str:
         return "service_account" if self.service_account_key else "application_default"

@@ -35,7 +35,7 @@ class GravitinoTarget(CatalogTarget, HttpTarget):
     type: Literal["gravitino"]
     """Apache Gravitino's lineage endpoint, /api/lineage."""
     unresolved_datasets: Literal["keep", "omit"] = "keep"
-    """omit leaves out the datasets that are not known to be a Gravitino object. A server with
+    """`omit` leaves out the datasets that are not known to be a Gravitino object. A server with
     authorization on refuses a whole event for one of them."""
     keep_job_namespace: bool = True
     """Name each job namespace/name, since the rewrite's metalake takes its namespace's place."""

@@ -108,12 +108,12 @@ class LearnedView(ABC):
     def was_known(self, sighting: Sighting) -> bool: ...
 
     def _around(self, uri: str) -> Iterator[tuple[str, tuple[Claim, ...]]]:
-        """Yield the history of the path and of each that contains it, nearest first."""
+        """Yield the claims on the path and on each that contains it, nearest first."""
         if len(uri) > LONGEST_PATH:
             uri = uri[: LONGEST_PATH + 1].rpartition("/")[0]
         while "/" in uri:
-            if history := self._learned.claims(uri):
-                yield uri, history
+            if claims := self._learned.claims(uri):
+                yield uri, claims
             uri = uri.rpartition("/")[0]
 
 
@@ -134,8 +134,8 @@ class LearnedAt(LearnedView):
         """The event that drops a table still means that table, though it has ended the claim."""
         self.was_asked = True
         at = self.carried.get(uri, self._at)
-        for path, history in self._around(uri):
-            for claim in reversed(history):
+        for path, claims in self._around(uri):
+            for claim in reversed(claims):
                 if claim.since > at or not claim.names(job_namespace):
                     continue
                 if claim.evidence:
@@ -168,8 +168,8 @@ class EachTime(LearnedView):
     ) -> tuple[str, Mention] | None:
         candidates = dict.fromkeys(
             (path, claim.evidence)
-            for path, history in self._around(uri)
-            for claim in history
+            for path, claims in self._around(uri)
+            for claim in claims
             if claim.evidence and claim.names(job_namespace)
         )
         self._most = max(self._most, len(candidates))

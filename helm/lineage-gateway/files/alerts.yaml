@@ -73,7 +73,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The buffer of {{ $labels.job }} is {{ $value | humanizePercentage }} full, held by target {{ $labels.target }}
+          summary: The buffer of {{ $labels.job }} is {{ $value | humanizePercentage }} full, with events for target {{ $labels.target }}
           description: When it is full, events are refused for every target. Fix this target, purge its dead letters or, if it was removed, run `lineage-gateway forget-target`.
 
       - alert: LineageGatewayEventsDropped

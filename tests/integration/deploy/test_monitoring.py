@@ -257,7 +257,7 @@ def test_every_alert_has_a_situation():
 def test_the_buffer_alert_says_how_full_and_who_holds_it(tmp_path):
     name = "LineageGatewayBufferFilling"
     labels = {"job": "lineage-gateway", "namespace": "default", "target": "hub"}
-    summary = "The buffer of lineage-gateway is 70% full, held by target hub"
+    summary = "The buffer of lineage-gateway is 70% full, with events for target hub"
     alert = {
         "exp_labels": labels | {"severity": "critical"},
         "exp_annotations": RULES[name]["annotations"] | {"summary": summary},
@@ -365,5 +365,5 @@ async def test_every_series_and_label_in_use_exists_from_the_start(
     page = (ROOT / "docs/monitoring.md").read_text()
     documented = set(re.findall(r"`(\w+)[`{]", page))
     ours = {name.removeprefix("lineage_gateway_") for name in families}
-    assert {name for name in ours if not name.endswith("_created")} - documented == set()
+    assert not [each for each in ours - documented if not re.search("^process_|_created$", each)]
     assert {name.removeprefix("LineageGateway") for name in RULES} - documented == set()

@@ -19,12 +19,12 @@ from gateway.cli.client import AdminClient
 from gateway.cli.documents import take_batch
 from gateway.cli.errors import Failure
 from gateway.cli.ingest_client import IngestClient
-from gateway.cli.marquez_history import (
+from gateway.cli.marquez_events import (
     EARLIEST,
     LATEST,
     TICK,
     ListedEvent,
-    MarquezHistory,
+    MarquezEvents,
     marquez_base,
 )
 from gateway.cli.options import asynchronous, check_period, moment
@@ -92,7 +92,7 @@ def _time_as_typed(value: str) -> str:
 @options.json_option
 @destination_options
 @asynchronous
-async def import_history(
+async def import_events(
     source: str,
     targets: tuple[str, ...],
     since: str | None,
@@ -128,7 +128,7 @@ async def import_history(
             output.note(f"Resuming from {_shown(position.since)}; --restart would begin anew.")
         position = position or ImportPosition(command=command, since=period[0], before=period[1])
         output.note("Marquez lists only run events, so its job and dataset events stay behind.")
-        marquez = MarquezHistory(session, source, marquez_key, tls)
+        marquez = MarquezEvents(session, source, marquez_key, tls)
         try:
             async with importing(admin, targets, counts) as imports:
                 await _Copier(client, imports, file, position, counts).copy(marquez, force)
@@ -208,11 +208,11 @@ class _Copier:
         self._noted_at = -inf
         no_live_until = position.no_live_until
         for each in imports:
-            # All that has gone was then history, from this command's earlier runs.
+            # All that has gone was then imported, by this command's earlier runs.
             if each.lost_until and each.lost_until <= no_live_until.get(each.target, -inf):
                 each.lost_until = None
 
-    async def copy(self, marquez: MarquezHistory, force: bool) -> None:
+    async def copy(self, marquez: MarquezEvents, force: bool) -> None:
         pages = marquez.pages(self._position.since, self._position.before)
         first = await anext(pages)
         for each in self._imports if first and not force else ():

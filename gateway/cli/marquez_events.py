@@ -51,7 +51,7 @@ class _Listing(msgspec.Struct, rename="camel"):
 
 
 @dataclass
-class MarquezHistory:
+class MarquezEvents:
     session: aiohttp.ClientSession
     url: str
     key: str | None
