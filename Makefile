@@ -6,7 +6,7 @@ LOWEST := .tools/lowest
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 INSTALL := $(BIN)/pip install --quiet --constraint $(CONSTRAINTS) --editable
 
-.PHONY: run test test-lowest test-integration test-ecosystem spark-extension lint bench pins
+.PHONY: run test test-lowest test-integration test-ecosystem spark-extension lint docs bench pins
 .DELETE_ON_ERROR:
 
 run: $(VENV)/.run
@@ -35,6 +35,9 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict gateway
+
+docs: $(VENV)/.test
+	WRITE_GENERATED=1 $(BIN)/pytest tests/docs/test_generated.py
 
 bench: $(VENV)/.test
 	tools/install-nginx

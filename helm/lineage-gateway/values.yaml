@@ -56,7 +56,7 @@ sidecar:
 replicas: null
 
 # What becomes of the buffers that an upgrade takes out of use. The chart refuses the upgrade until
-# each is named here. docs/deployment.md has the steps.
+# each is named here. docs/moving-a-buffer.md has the steps.
 migrate:
   # With `mode: postgres`, these two hold delivery back and install the Job that moves the events.
   claims: []   # the PersistentVolumeClaims of `mode: shared`

@@ -8,35 +8,79 @@ import socket
 import subprocess
 from contextlib import suppress
 
-import click
 import pytest
 from click.testing import CliRunner
 
 from gateway.cli.root import commands
-from tests.support.events import ROOT, run_event
+from gateway.config.admin_section import AdminConfig
+from gateway.config.root import Config
+from tests.docs.tables import leaf_commands
+from tests.support.events import run_event
 from tests.support.gateway import COMMAND
 from tests.support.waiting import until
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 
-def leaves(group=commands, path=()):
-    for name in group.list_commands(None):
-        command = group.get_command(None, name)
-        if isinstance(command, click.Group):
-            yield from leaves(command, (*path, name))
-        else:
-            yield " ".join((*path, name)), command
-
-
-@pytest.mark.parametrize(("name", "command"), dict(leaves()).items(), ids=dict(leaves()))
-def test_each_command_takes_the_config_has_an_example_and_is_in_the_manual(name, command):
+@pytest.mark.parametrize("name", dict(leaf_commands()))
+def test_each_command_takes_the_config_and_has_an_example(name):
     text = CliRunner().invoke(commands, [*name.split(), "--help"]).stdout
     assert "--config" in text
     assert f"lineage-gateway {name}" in text
-    manual = (ROOT / "docs/commands.md").read_text()
-    flags = [o.opts[0] for o in command.params if isinstance(o, click.Option) and not o.hidden]
-    assert [each for each in (f"`{name}", *flags) if each not in manual] == []
+
+
+def run_lightly(*arguments, **variables):
+    """Return the output of a run that imports no command."""
+    env = os.environ | variables | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run([*COMMAND, *arguments], env=env, capture_output=True, text=True)
+    assert (done.returncode, "gateway.cli.root" in done.stderr) == (0, True), done.stderr
+    assert "asyncio" not in done.stderr
+    return done.stdout
+
+
+def test_the_help_lists_the_commands_without_importing_them():
+    listed = " ".join(run_lightly("--help").split())
+    assert "serve Run the gateway." in listed
+    assert "dead-letters Work with events that a target would not take." in listed
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("d", "plain,datasets plain,diff plain,dead-letters"),
+        ("dead-letters p", "plain,purge"),
+        ("dead-letters purge --ta", "plain,--target"),
+        ("preview --fail-on u", "plain,unresolved"),
+        ("send --replay ev", "file,ev"),
+        ("status --buffer da", "dir,da"),
+        ("stats --js", ""),
+    ],
+)
+def test_the_shell_completes_words_without_importing_a_command(typed, offered):
+    words = {"COMP_WORDS": f"lineage-gateway {typed}", "COMP_CWORD": str(len(typed.split()))}
+    completed = run_lightly(_LINEAGE_GATEWAY_COMPLETE="bash_complete", **words)
+    assert completed.split() == offered.split()
+
+
+async def test_a_running_gateway_is_found_from_the_admin_section_alone(gateway):
+    secret = {"api_keys": [{"name": "spark", "key": "${ONLY_THE_GATEWAY_HAS_IT}"}]}
+    env = {"ONLY_THE_GATEWAY_HAS_IT": "pear-and-quince"}
+    running = await gateway(auth=secret, admin={"token": "plum-and-sloe"}, env=env)
+    running.env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    asked = await running.run("status")
+    assert (asked.returncode, "Buffer:" in asked.stdout) == (0, True)
+    assert not [each for each in ("aiohttp", "config.root", "structlog") if each in asked.stderr]
+    await running.stop()
+    stopped = await running.run("status")
+    assert (stopped.returncode, "ONLY_THE_GATEWAY_HAS_IT" in stopped.stderr) == (2, True)
+
+
+async def test_a_misspelt_admin_section_leads_to_no_other_gateway(cli, gateway):
+    other = await gateway()
+    meant = await gateway(start=False, admn={"token": "plum-and-sloe"})
+    meant.write_config(**meant.config | {"admin": {"port": other.admin_port}})
+    assert "did you mean admin?" in (await cli(meant, "status", exits=2)).stderr
+    assert AdminConfig.model_fields.keys() == Config.model_fields.keys()
 
 
 async def test_commands_load_only_what_they_use(gateway):

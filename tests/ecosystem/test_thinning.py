@@ -8,7 +8,7 @@ from tests.standins.marquez import Marquez
 pytestmark = pytest.mark.timeout(900)
 
 THINNING = {"skip_runs": "without_outputs", "throttle": {"runs_seconds": 600}}
-# Jobs and runs without and with it, as in docs/shaping.md.
+# Jobs and runs without and with it.
 COUNTS = {"delta-pipeline": [(15, 16), (12, 12)], "streaming": [(2, 11), (2, 2)]}
 
 

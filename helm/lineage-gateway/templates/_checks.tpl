@@ -43,7 +43,7 @@ Or set config.auth.jwt. To take events from anyone, set config.auth.allow_anonym
 {{- end -}}
 {{- with .root.Values -}}
   {{- if and .autoscaling.enabled (ne .mode "postgres") -}}
-    {{- fail "`mode: shared` has one replica. For autoscaling, set `mode: postgres` and config.buffer.url_file, as docs/deployment.md shows" -}}
+    {{- fail "`mode: shared` has one replica. For autoscaling, set `mode: postgres` and config.buffer.url_file, as docs/guide/3-kubernetes.md shows" -}}
   {{- end -}}
   {{- if and .ingress.enabled (not .ingress.host) -}}
     {{- fail "ingress.enabled needs ingress.host" -}}

@@ -124,7 +124,7 @@ Or drain all replicas but the first, and stay with `mode: shared`:
 {{ else }}
 Or, if the volume holds nothing that you still want, name it in migrate.leaveBehind.
 {{ end }}
-docs/deployment.md has more.
+docs/moving-a-buffer.md has more.
 {{- end }}
 
 {{- define "lineage-gateway.steps.fromKafka" -}}
@@ -146,7 +146,7 @@ To migrate it to PostgreSQL:
 {{ include "lineage-gateway.steps.runMigration" . | indent 7 }}
 
 If the topics hold nothing that you still want, choose another mode and set
-`migrate: {leaveBehind: [kafka]}`. docs/deployment.md has more.
+`migrate: {leaveBehind: [kafka]}`. docs/moving-a-buffer.md has more.
 {{- end }}
 
 {{- define "lineage-gateway.steps.runMigration" -}}

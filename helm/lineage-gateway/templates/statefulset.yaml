@@ -23,7 +23,7 @@ spec:
         annotations:
           lineage-gateway/one-replica: >-
             Kubernetes refuses to add this to a StatefulSet of chart 0.1.0, whose second volume would
-            be stranded. See "Changing the buffer" in docs/deployment.md.
+            be stranded. See docs/moving-a-buffer.md.
         {{- end }}
       spec:
         accessModes: [ReadWriteOnce]

@@ -37,7 +37,7 @@ def test_the_chart_keeps_up_with_the_gateway():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     schema = yaml.safe_load((CHART / "values.schema.json").read_text())
     assert chart["version"] == chart["appVersion"] == __version__, "run tools/set-version"
-    assert f"/lineage-gateway:{__version__}`" in (ROOT / "docs/deployment.md").read_text()
+    assert f"/lineage-gateway:{__version__} " in (ROOT / "docs/guide/3-kubernetes.md").read_text()
     assert schema["properties"]["config"]["properties"].keys() == Config.model_fields.keys()
 
 

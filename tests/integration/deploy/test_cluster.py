@@ -7,6 +7,8 @@ from base64 import b64decode
 import pytest
 import yaml
 
+from gateway.config.loading import load
+from tests.docs.pages import Save, steps
 from tests.integration.deploy.chart import CHART, MODES, Release, template
 from tests.support.events import ROOT, run_event
 from tests.support.waiting import until
@@ -155,6 +157,30 @@ def test_the_sidecars_notes_lead_to_the_pod_template(cluster, namespace):
     copy, jars = re.search(r"(COPY --from=.*)\n +(--jars .*)", notes).groups()
     assert copy in driver
     assert jars in driver
+
+
+def test_the_guide_installs_and_changes_a_release(cluster, tmp_path):
+    """What needs Docker or a kubelet is left out."""
+    (tmp_path / "helm").symlink_to(CHART.parent)
+    for step in steps("3-kubernetes.md"):
+        if isinstance(step, Save):
+            (tmp_path / step.name).write_text(step.text)
+        elif not re.match("docker|kubectl exec", step.script):
+            assert cluster.shell(f"cd {tmp_path}; PASSWORD=pear\n{step.script}").wait() == 0
+    [deployment] = cluster.items("default", "deployment")
+    assert deployment["spec"]["replicas"] == 2
+    volumes = deployment["spec"]["template"]["spec"]["volumes"]
+    mounted = {each["secret"]["secretName"] for each in volumes if "secret" in each}
+    assert len(mounted) == 3
+    assert mounted <= set(cluster.names("default", "secret"))
+    assert cluster.names("default", "prometheusrule") == ["lineage-gateway"]
+    data = {e["metadata"]["name"]: e.get("data") for e in cluster.items("default", "configmap")}
+    text = data["lineage-gateway"]["gateway.yaml"]
+    (secret := tmp_path / "secret").write_text("postgresql://gateway@buffer-db/lineage")
+    (token := tmp_path / "token").write_text("plum-and-sloe")
+    text = re.sub(r"/etc/secrets/\S+", lambda it: str(token if "token" in it[0] else secret), text)
+    (file := tmp_path / "gateway.yaml").write_text(text)
+    assert load(file).config.rewrite.discover.url == "http://gravitino:8090"
 
 
 def documented_values():
