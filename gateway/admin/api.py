@@ -11,8 +11,8 @@ from msgspec import Meta, Struct, structs
 
 from gateway import __version__
 from gateway.admin import messages
+from gateway.admin.cached_answer import CachedAnswer
 from gateway.admin.payloads import shown_payload
-from gateway.admin.readings import KeptReading
 from gateway.admin.replies import parameters, reply, reply_lines
 from gateway.admin.runtime import Runtime, with_live_waits
 from gateway.admin.samples import INTERVAL_SECONDS, Sampler
@@ -52,7 +52,7 @@ class Api:
         runtime: Runtime,
         sampler: Sampler,
         datasets: DatasetIndex,
-        without_outputs: KeptReading[list[JobsWithoutOutputs]],
+        without_outputs: CachedAnswer[list[JobsWithoutOutputs]],
         renamed: RenamedCounts,
     ) -> None:
         self._renamed = renamed

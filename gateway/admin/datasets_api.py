@@ -13,7 +13,7 @@ from gateway.admin.replies import parameters, reply, reply_lines
 from gateway.datasets.changes import knowledge_in, outcomes_in_use
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.model import DatasetQuery, DependencyQuery, with_id
-from gateway.datasets.suggesting import suggested_yaml
+from gateway.datasets.suggestions import suggested_yaml
 
 
 class _Window(Struct):

@@ -5,17 +5,15 @@ from contextlib import aclosing
 
 import aiohttp
 import msgspec
-import structlog
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 from msgspec import Struct
 from yarl import URL
 
 from gateway.admin.guard import FORWARDED_HEADER
+from gateway.admin.replies import reply_in_parts
 from gateway.admin.runtime import Runtime
 from gateway.buffer.protocol import NoLeader
-
-log = structlog.get_logger()
 
 # These tell what is wrong when no replica delivers, so any replica must be able to answer them.
 _ALSO_WITHOUT_LEADER = ("/api/status", "/api/samples")
@@ -54,17 +52,7 @@ def forwarding(runtime: Runtime) -> Middleware:
 
 async def _pass_back(request: web.Request, parts: AsyncGenerator[bytes]) -> web.StreamResponse:
     head = msgspec.msgpack.decode(await anext(parts), type=_ReplyHead)
-    response = web.StreamResponse(status=head.status, headers={"Content-Type": head.content_type})
-    try:
-        await response.prepare(request)
-        async for part in parts:
-            await response.write(part)
-    except Exception as error:
-        # Only a broken connection can now tell the reader that the answer is not whole.
-        log.warning("answer cut short", error=str(error))
-        if request.transport:
-            request.transport.abort()
-    return response
+    return await reply_in_parts(request, head.status, head.content_type, parts)
 
 
 async def answer_forwarded(own_url: URL, secret: str, message: bytes) -> AsyncGenerator[bytes]:

@@ -118,7 +118,7 @@ class ImportsApi:
     async def _why_to_wait(self, target: str) -> str | None:
         """An import must leave producers room, and must not make a best-effort target drop any."""
         config = self._runtime.config
-        if config.buffer.type == "kafka" or target not in config.targets:
+        if target not in config.targets:
             return None
         backlog = (await self._runtime.buffer_admin.status()).targets[target]
         own_limit = config.targets[target].max_backlog_bytes

@@ -32,13 +32,24 @@ def reply(value: object, status: int = 200) -> web.Response:
 async def reply_lines(request: web.Request, bodies: AsyncIterator[bytes]) -> web.StreamResponse:
     # Ask for the first before the headers go out, while a refusal can still be sent.
     first = await anext(bodies, None)
-    response = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
+
+    async def lines() -> AsyncIterator[bytes]:
+        if first is not None:
+            yield messages.as_line(first)
+            async for body in bodies:
+                yield messages.as_line(body)
+
+    return await reply_in_parts(request, 200, "application/jsonl", lines())
+
+
+async def reply_in_parts(
+    request: web.Request, status: int, content_type: str, parts: AsyncIterator[bytes]
+) -> web.StreamResponse:
+    response = web.StreamResponse(status=status, headers={"Content-Type": content_type})
     try:
         await response.prepare(request)
-        if first is not None:
-            await response.write(messages.as_line(first))
-            async for body in bodies:
-                await response.write(messages.as_line(body))
+        async for part in parts:
+            await response.write(part)
     except Exception as error:
         # Only a broken connection can now tell the reader that the answer is not whole.
         log.warning("answer cut short", error=str(error))

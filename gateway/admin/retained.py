@@ -8,7 +8,7 @@ from typing import get_args
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from gateway.admin.readings import KeptReading
+from gateway.admin.cached_answer import CachedAnswer
 from gateway.datasets.index import DatasetIndex
 from gateway.datasets.model import WriteKind
 from gateway.datasets.without_outputs import jobs_without_outputs
@@ -22,8 +22,8 @@ class RetainedGauges:
     def __init__(self, index: DatasetIndex, delivers: Callable[[], bool]) -> None:
         self._index = index
         self._delivers = delivers
-        self._unresolved = KeptReading("unresolved datasets", index.count_unresolved)
-        self.without_outputs = KeptReading(
+        self._unresolved = CachedAnswer("unresolved datasets", index.count_unresolved)
+        self.without_outputs = CachedAnswer(
             "jobs without outputs", partial(jobs_without_outputs, index.inspector)
         )
 
@@ -48,8 +48,8 @@ class RetainedGauges:
 
     async def refresh(self) -> None:
         if self._delivers():
-            readings = self._unresolved, self.without_outputs
-            await asyncio.gather(*(each.refresh(_PATIENCE_SECONDS) for each in readings))
+            counts = self._unresolved, self.without_outputs
+            await asyncio.gather(*(each.refresh(_PATIENCE_SECONDS) for each in counts))
 
     async def close(self) -> None:
         await self._unresolved.close()

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
-from gateway.admin.readings import KeptReading
+from gateway.admin.cached_answer import CachedAnswer
 from gateway.admin.replies import parameters, reply_lines
 from gateway.admin.runtime import Runtime
 from gateway.transform.pipeline import Pipeline
@@ -50,25 +50,25 @@ class RenamedCounts:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._readings: dict[str, tuple[Pipeline, KeptReading[int]]] = {}
+        self._counts: dict[str, tuple[Pipeline, CachedAnswer[int]]] = {}
 
     async def current(self) -> dict[str, int]:
         runtime = self._runtime
         names = [name for name in runtime.health() if runtime.config.targets[name].can_be_read]
         pipelines = {name: runtime.pipeline(name) for name in names}
-        outdated = [name for name, it in self._readings.items() if it[0] is not pipelines.get(name)]
-        closing = [self._readings.pop(name)[1].close() for name in outdated]
-        for name in pipelines.keys() - self._readings.keys():
+        outdated = [name for name, it in self._counts.items() if it[0] is not pipelines.get(name)]
+        closing = [self._counts.pop(name)[1].close() for name in outdated]
+        for name in pipelines.keys() - self._counts.keys():
             count = partial(self._count, name, pipelines[name])
-            self._readings[name] = pipelines[name], KeptReading("renamed names", count)
-        readings = {name: each for name, (_, each) in self._readings.items()}
+            self._counts[name] = pipelines[name], CachedAnswer("renamed names", count)
+        counts = {name: each for name, (_, each) in self._counts.items()}
         await asyncio.gather(
-            *closing, *(each.refresh(_PATIENCE_SECONDS) for each in readings.values())
+            *closing, *(each.refresh(_PATIENCE_SECONDS) for each in counts.values())
         )
-        return {name: each.value or 0 for name, each in readings.items()}
+        return {name: each.value or 0 for name, each in counts.items()}
 
     async def close(self) -> None:
-        await asyncio.gather(*(each.close() for _, each in self._readings.values()))
+        await asyncio.gather(*(each.close() for _, each in self._counts.values()))
 
     async def _count(self, target: str, pipeline: Pipeline) -> int:
         graph = self._runtime.buffer_admin.current_graph(target)

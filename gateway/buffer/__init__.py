@@ -11,6 +11,6 @@ of its pending events and hands out those that wait for no related one. When del
 with the event, an `outcomes` row takes the place of the `pending` row. Once no target holds the
 event it is history, which expires, or gives way when room is short.
 
-`protocol.py` and `admin.py` say what a buffer does, and `opening.py` opens one. `engine/` does the
+`protocol.py` and `admin.py` say what a buffer does, and `factory.py` opens one. `engine/` does the
 work for both databases; `sqlite/` and `postgres/` add what is particular to each.
 """

@@ -11,14 +11,12 @@ from msgspec.structs import replace
 from gateway.admin.status import Status, summarize_buffer
 from gateway.admin.waiting import first_wait, with_waits
 from gateway.buffer.admin import EventQuery, Inspector, StoredEvent
-from gateway.buffer.opening import open_inspector
+from gateway.buffer.factory import open_inspector
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from gateway.cli import output
-from gateway.cli.errors import BadConfig, Failure
+from gateway.cli.errors import Failure
 from gateway.cli.settings import load_config, pipelines_of, stored_rewrites
 from gateway.cli.text import one_line
-from gateway.config.document import ConfigError
-from gateway.config.loading import refuse_kafka_buffer
 from gateway.config.root import Config
 from gateway.datasets.changes import knowledge_in, outcomes_in_use
 from gateway.datasets.index import DatasetIndex
@@ -126,12 +124,7 @@ class StoppedBuffer:
 async def open_stopped(
     config: Config, *, is_whole: bool, names_from: Path | None = None
 ) -> AsyncIterator[StoppedBuffer]:
-    try:
-        refuse_kafka_buffer(config, None)
-    except ConfigError as error:
-        raise BadConfig(str(error)) from error
     buffer = config.buffer
-    assert buffer.type != "kafka"
     place = buffer.path if buffer.type == "sqlite" else buffer.place
     output.note(f"Reading the buffer in {place} directly.")
     try:

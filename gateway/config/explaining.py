@@ -5,13 +5,14 @@ from difflib import get_close_matches
 from types import NoneType
 from typing import Any, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from gateway.config import annotations
 from gateway.config.document import Document
-from gateway.config.root import Config
 from gateway.config.sections.base import KeyPath, Misplaced
+
+_Model = type[BaseModel]
 
 _MAPPING = "must be a mapping of keys to values"
 _LIST = "must be a list, such as [a, b]"
@@ -30,11 +31,11 @@ _MESSAGES = {
 }
 
 
-def explain(error: ValidationError, document: Document) -> None:
+def explain(error: ValidationError, document: Document, root: _Model) -> None:
     """Add the errors to the document's problems, unless their cause is there already."""
     found: dict[KeyPath, str] = {}
     for details in error.errors(include_url=False):
-        path, message = _explained(details, document)
+        path, message = _explained(details, document, root)
         if path and (*path[:-1], f"{path[-1]}{annotations.FILE_SUFFIX}") in document.problems:
             continue  # the value only stands in for a file that could not be read
         if not any(known[: len(path)] == path for known in document.problems):
@@ -45,9 +46,9 @@ def explain(error: ValidationError, document: Document) -> None:
             document.problems[path] = message
 
 
-def _explained(details: ErrorDetails, document: Document) -> tuple[KeyPath, str]:
-    path = _key_path(details["loc"], document.values)
-    annotation, value = annotations.descend(Config, document.values, path)
+def _explained(details: ErrorDetails, document: Document, root: _Model) -> tuple[KeyPath, str]:
+    path = _key_path(details["loc"], document.values, root)
+    annotation, value = annotations.descend(root, document.values, path)
     kind = details["type"]
     cause = details.get("ctx", {}).get("error")
     if isinstance(cause, Misplaced):
@@ -55,7 +56,7 @@ def _explained(details: ErrorDetails, document: Document) -> tuple[KeyPath, str]
     if kind in ("value_error", "assertion_error"):
         return path, str(cause)
     if kind == "extra_forbidden":
-        return path, _unknown_key(path, document)
+        return path, _unknown_key(path, document, root)
     if kind == "missing":
         also = f" (or {path[-1]}{annotations.FILE_SUFFIX})" * annotations.is_secret(annotation)
         return path, f"is required{also}"
@@ -74,10 +75,10 @@ def _explained(details: ErrorDetails, document: Document) -> tuple[KeyPath, str]
     return path, _MESSAGES.get(kind) or details["msg"].replace("Input should", "must")
 
 
-def _key_path(location: KeyPath, values: Any) -> KeyPath:
+def _key_path(location: KeyPath, values: Any, root: _Model) -> KeyPath:
     """Drop the names of union members, which pydantic puts between the keys."""
     path: list[str | int] = []
-    annotation: Any = Config
+    annotation: Any = root
     parts = iter(location)
     for key in parts:
         if key == "[key]":
@@ -89,8 +90,8 @@ def _key_path(location: KeyPath, values: Any) -> KeyPath:
     return tuple(path)
 
 
-def _unknown_key(path: KeyPath, document: Document) -> str:
-    annotation, section = annotations.descend(Config, document.values, path[:-1])
+def _unknown_key(path: KeyPath, document: Document, root: _Model) -> str:
+    annotation, section = annotations.descend(root, document.values, path[:-1])
     model = annotations.model_for(annotation, section)
     if model is None:
         return "unknown key"

@@ -15,6 +15,7 @@ from gateway.config.overrides import apply_variables, near_misses
 from gateway.config.resolving import expand_variables, resolve
 from gateway.config.root import Config
 from gateway.config.sections.base import sections
+from gateway.config.sections.buffer import buffer_type
 
 __all__ = ["ConfigError", "Loaded", "load"]
 
@@ -62,7 +63,13 @@ def load(path: Path | None) -> Loaded:
     try:
         config = Config(_build_sources=((VariableSource(document), file), {}))
     except ValidationError as error:
-        explain(error, document)
+        if buffer_type(document.values.get("buffer")) == "kafka":
+            raise ConfigError(
+                "buffer.type: kafka no longer serves. Stop every replica, copy the config to "
+                "NEW.yaml with a postgres or sqlite buffer, and move the events there with "
+                f"`lineage-gateway migrate --from {path or 'OLD.yaml'} --config NEW.yaml`"
+            ) from None
+        explain(error, document, Config)
     if document.problems:
         raise document.error()
     warnings = []
@@ -84,13 +91,3 @@ def _has_outer_space(secret: str) -> bool:
 def _default_document() -> Document:
     archive = {"type": "file", "path": "data/lineage.jsonl", "identifiers": "original"}
     return Document({"targets": {"archive": archive}})
-
-
-def refuse_kafka_buffer(config: Config, path: Path | None) -> None:
-    """Such a config loads, since `migrate` needs it, but nothing else can use its buffer."""
-    if config.buffer.type == "kafka":
-        raise ConfigError(
-            "buffer.type: kafka no longer serves. Stop every replica, copy the config to NEW.yaml "
-            "with a postgres or sqlite buffer, and move the events there with "
-            f"`lineage-gateway migrate --from {path or 'OLD.yaml'} --config NEW.yaml`"
-        )

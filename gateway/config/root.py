@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from gateway.config.sections.admin import Admin, refuse_shared_token
 from gateway.config.sections.base import DELIMITER, PREFIX, Misplaced, Section
-from gateway.config.sections.buffer import KafkaSettings, PostgresSettings, SqliteSettings
+from gateway.config.sections.buffer import PostgresSettings, SqliteSettings, buffer_type
 from gateway.config.sections.ingest import (
     ANONYMOUS,
     JWT,
@@ -27,12 +27,6 @@ from gateway.targets.registry import Target
 # A name is a metric's label, part of a URL and, for a receiver, of a Kafka group's name.
 TARGET_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _EVERY_ADDRESS = ("0.0.0.0", "::")
-
-
-def _buffer_type(buffer: Any) -> str:
-    if isinstance(buffer, dict):
-        return str(buffer.get("type", "sqlite"))
-    return getattr(buffer, "type", "sqlite")
 
 
 class Config(BaseSettings, Section):
@@ -55,10 +49,8 @@ class Config(BaseSettings, Section):
     redact: Redact = Redact()
     """Which secrets are removed from events before they are stored."""
     buffer: Annotated[
-        Annotated[SqliteSettings, Tag("sqlite")]
-        | Annotated[PostgresSettings, Tag("postgres")]
-        | Annotated[KafkaSettings, Tag("kafka")],
-        Discriminator(_buffer_type),
+        Annotated[SqliteSettings, Tag("sqlite")] | Annotated[PostgresSettings, Tag("postgres")],
+        Discriminator(buffer_type),
     ] = SqliteSettings()
     """Where accepted events wait for their targets."""
     rewrite: Rewrite | None = None

@@ -10,16 +10,16 @@ from yarl import URL
 
 from gateway.buffer.admin import EventGroup, RetainedFootprint
 from gateway.config.sections.rewrite import Rewrite
-from gateway.datasets.index import DatasetIndex
-from gateway.datasets.keeping import in_turns
-from gateway.datasets.model import FootprintOutcomes, Knowledge, Named, TargetOutcome
-from gateway.datasets.naming import (
+from gateway.datasets.footprint_names import (
     LARGE_FOOTPRINT,
     learned_for,
     names_by_target,
     why_skipped,
     why_unnamed,
 )
+from gateway.datasets.index import DatasetIndex
+from gateway.datasets.index_keeper import in_turns
+from gateway.datasets.model import FootprintOutcomes, Knowledge, Named, TargetOutcome
 from gateway.events.codec import decode
 from gateway.events.identifiers import Identifier, identifier_of, parent_jobs
 from gateway.events.model import Event, datasets

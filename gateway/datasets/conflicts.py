@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.datasets.model import ConflictKind, NameConflict, Named, Spelling
-from gateway.datasets.searching import unquoted
+from gateway.datasets.search import unquoted
 from gateway.events.names import SentName
 from gateway.events.partitions import trim_partitions
 from gateway.events.paths import is_within, path_uri

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from gateway.buffer.admin import CurrentRun, Inspector, NotFound
-from gateway.datasets.keeping import IndexKeeper
+from gateway.datasets.index_keeper import IndexKeeper
 from gateway.datasets.model import Dependency, Direction, Named, Place, dataset_id
 from gateway.datasets.tables import TableStore, Use
 from gateway.events.codec import decode

@@ -19,7 +19,7 @@ from gateway.buffer.admin import (
 )
 from gateway.datasets.conflicts import conflicts_among, each_once, likeness_keys
 from gateway.datasets.dependencies import DependencyWalk, place_of
-from gateway.datasets.keeping import IndexKeeper, in_turns
+from gateway.datasets.index_keeper import IndexKeeper, in_turns
 from gateway.datasets.listing import entry_of
 from gateway.datasets.model import (
     DatasetPage,
@@ -36,7 +36,7 @@ from gateway.datasets.model import (
     keys_in,
 )
 from gateway.datasets.owners import list_owners
-from gateway.datasets.searching import closeness, folded
+from gateway.datasets.search import closeness, folded
 from gateway.datasets.tables import TableStore, Use
 from gateway.events.identifiers import derived_run_id
 from gateway.transform.pipeline import Pipeline

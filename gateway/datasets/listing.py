@@ -15,7 +15,7 @@ from gateway.datasets.model import (
     Spelling,
     dataset_id,
 )
-from gateway.datasets.searching import closeness
+from gateway.datasets.search import closeness
 from gateway.events.names import SentName
 
 # The command imports this module, and needs no pipeline, which is slow to load.

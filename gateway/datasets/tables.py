@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from gateway.buffer.admin import RetainedFootprint, footprint_id
 from gateway.datasets.conflicts import likeness_keys
+from gateway.datasets.footprint_names import Appearance, NamedFootprint
 from gateway.datasets.model import Named, Spelling, dataset_key
-from gateway.datasets.naming import Appearance, NamedFootprint
-from gateway.datasets.searching import searched_text
+from gateway.datasets.search import searched_text
 from gateway.events.names import SentName
 
 _SCHEMA = """

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from gateway.buffer.admin import CompletedRun, EventGroup, Inspector
-from gateway.datasets.keeping import in_turns
+from gateway.datasets.index_keeper import in_turns
 from gateway.datasets.model import JobsWithoutOutputs, Named, RunWithoutOutput, WriteKind
 from gateway.datasets.spark_writes import SparkJob
 from gateway.events.model import ordering_key

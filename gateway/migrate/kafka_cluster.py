@@ -10,8 +10,8 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_e
 
 from gateway.clients.kafka import internals
 from gateway.clients.kafka.brokers import CLIENT_ERRORS, Brokers, is_misconfiguration
-from gateway.config.sections.buffer import KafkaSettings
 from gateway.migrate.kafka_format import KafkaMessage
+from gateway.migrate.old_config import KafkaSettings
 from gateway.migrate.source import CannotMigrate
 
 _EARLIEST, _LATEST = -2, -1

@@ -9,12 +9,12 @@ from math import inf
 
 from gateway.buffer.admin import NO_TARGET
 from gateway.buffer.protocol import Record
-from gateway.config.sections.buffer import KafkaSettings
 from gateway.events.model import Summary
 from gateway.locations.format_1 import rows_from_format_1
 from gateway.locations.rows import Row
 from gateway.migrate import kafka_format as stored
 from gateway.migrate.kafka_cluster import KafkaCluster
+from gateway.migrate.old_config import KafkaSettings
 from gateway.migrate.source import (
     CannotMigrate,
     DeletedEvents,

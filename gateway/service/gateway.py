@@ -9,7 +9,7 @@ import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from gateway.buffer.admin import BufferAdmin, BufferStatus, NotFound
-from gateway.buffer.opening import plan_of
+from gateway.buffer.factory import plan_of
 from gateway.buffer.protocol import Buffer, Receipt, Record, Unavailable
 from gateway.config.document import ConfigError
 from gateway.config.loading import Loaded

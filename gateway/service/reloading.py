@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from gateway.buffer.protocol import CannotOpen, Unavailable
 from gateway.config.document import ConfigError, fingerprint
-from gateway.config.loading import Loaded, load, refuse_kafka_buffer
+from gateway.config.loading import Loaded, load
 from gateway.config.root import Config
 from gateway.config.sections.base import Section
 from gateway.config.sections.buffer import DatabaseSettings
@@ -85,7 +85,6 @@ class Reloader:
     async def _reload(self, is_news: bool) -> None:
         try:
             loaded = await asyncio.to_thread(load, self._path)
-            refuse_kafka_buffer(loaded.config, self._path)
             config, waiting = _keep_fixed_settings(self._config, loaded.config)
             await asyncio.to_thread(check_certificates, config)
             await self._adopt(config)

@@ -15,8 +15,8 @@ from aiohttp import web
 from gateway import __version__
 from gateway.admin.app import create_admin_app
 from gateway.admin.imports_api import ImportsApi
-from gateway.buffer.opening import open_buffer
-from gateway.config.loading import Loaded, load, refuse_kafka_buffer
+from gateway.buffer.factory import open_buffer
+from gateway.config.loading import Loaded, load
 from gateway.logs import set_up_logging
 from gateway.service.certificates import check_certificates
 from gateway.service.gateway import Gateway
@@ -34,7 +34,6 @@ log = structlog.get_logger()
 def serve(path: Path | None) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     loaded = load(path)
-    refuse_kafka_buffer(loaded.config, path)
     check_certificates(loaded.config)
     set_up_logging()
     for warning in loaded.warnings:

@@ -8,7 +8,7 @@ import msgspec
 
 from gateway.buffer.admin import BufferAdmin
 from gateway.events.graph import ShownPart
-from gateway.verify.comparing import Verification
+from gateway.verify.comparison import Verification
 from gateway.verify.expected import Doubt
 
 _POLL_SECONDS = 0.2

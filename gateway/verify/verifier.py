@@ -17,7 +17,7 @@ from gateway.delivery.loop import TargetLoop
 from gateway.targets.base import CannotRead
 from gateway.targets.registry import read_back
 from gateway.transform.pipeline import Pipeline
-from gateway.verify.comparing import Verification
+from gateway.verify.comparison import Verification
 from gateway.verify.healing import heal
 from gateway.verify.model import VerifyReport
 from gateway.workers import Worker

@@ -19,7 +19,7 @@ from gateway.buffer.admin import (
     NotFound,
     footprint_id,
 )
-from gateway.buffer.opening import open_inspector
+from gateway.buffer.factory import open_inspector
 from gateway.buffer.protocol import Outcome
 from tests.buffer.support import (
     DEAD,

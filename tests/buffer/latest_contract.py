@@ -5,8 +5,8 @@ import json
 import pytest
 
 from gateway.buffer.admin import DeadLetterQuery, EventQuery
+from gateway.buffer.factory import plan_of
 from gateway.buffer.latest_runs import MOST_EVENTS_OF_A_RUN
-from gateway.buffer.opening import plan_of
 from tests.buffer.contract import OpensBuffers
 from tests.buffer.space_contract import LIMIT, bulky, fill
 from tests.buffer.support import DEAD, DELIVERED, config_for, consume, record_of

@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections import defaultdict
 
-from gateway.buffer.opening import open_buffer, plan_of
+from gateway.buffer.factory import open_buffer, plan_of
 from gateway.buffer.protocol import Outcome, Record
 from gateway.config.root import Config
 from gateway.events.footprint import footprint_of

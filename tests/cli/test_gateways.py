@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 
 from gateway.admin.api import Api
 from gateway.admin.app import create_admin_app
-from gateway.admin.readings import KeptReading
+from gateway.admin.cached_answer import CachedAnswer
 from gateway.admin.replies import errors_as_json
 from gateway.admin.verify_api import RenamedCounts
 from gateway.buffer.admin import Backlog, BufferStatus, Replayed
@@ -135,7 +135,7 @@ def replaying(aiohttp_server):
             **nothing,
         )
         app = web.Application(middlewares=[errors_as_json])
-        no_jobs = KeptReading("jobs", lambda: asyncio.sleep(0, []))
+        no_jobs = CachedAnswer("jobs", lambda: asyncio.sleep(0, []))
         app.add_routes(Api(runtime, None, None, no_jobs, RenamedCounts(runtime)).routes())
         return "--url", (await aiohttp_server(app)).make_url("")
 

@@ -56,9 +56,9 @@ def test_every_problem_is_listed_with_its_line_and_path(refused):
             "targets.a.poison_attempts: unknown key; did you mean retry.poison_attempts? "
             "Check the indentation",
         ),
-        ("buffer: {type: redis}", "buffer.type: must be one of sqlite, postgres, kafka"),
+        ("buffer: {type: redis}", "buffer.type: must be one of sqlite, postgres"),
         ("buffer: {pth: x}", "buffer.pth: unknown key; did you mean path?"),
-        ("buffer: {topic: x}", "buffer.topic: unknown key for this type; it belongs to type kafka"),
+        ("buffer: {url: x}", "buffer.url: unknown key for this type; it belongs to type postgres"),
         ("buffer: sqlite", "buffer: must be a mapping of keys to values"),
         (
             "admin: {zzz: 1}",

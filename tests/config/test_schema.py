@@ -33,7 +33,7 @@ def test_it_is_a_schema():
         "redact: {enabled: '${REDACT:-true}'}",
         "ingest: {validation: '${MODE:-strict}'}",
         "buffer: {path: data}",
-        "buffer: {type: kafka, bootstrap_servers: '${BROKERS:-a:1,b:1}'}",
+        "receivers: {r: {type: kafka, topic: t, bootstrap_servers: '${BROKERS:-a:1,b:1}'}}",
         "auth:\nbuffer:\ntargets:\n",
         "admin: {token_file: secret}",
         "rewrite: {metalake: m, catalog_mappings: 'a:b,c:d'}",

@@ -1,7 +1,7 @@
 from prometheus_client import CollectorRegistry
 
 from gateway.buffer.admin import DeadLetterQuery
-from gateway.buffer.opening import open_buffer
+from gateway.buffer.factory import open_buffer
 from gateway.config.root import Config
 from gateway.service.routing import Routing
 from gateway.workers import Worker

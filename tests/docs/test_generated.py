@@ -41,7 +41,6 @@ def test_the_settings():
 def test_no_key_of_the_schema_is_left_out():
     listed = set(re.findall(r"(?m)^\| `(?:\S+\.)?(\w+)`", tables.settings()))
     sections = json_schema()["$defs"]
-    del sections["KafkaSettings"]  # only `migrate` reads it
     keys = {key for each in sections.values() for key in each.get("properties", ())}
     assert keys - listed - {f"{each}_file" for each in listed} == set()
 

@@ -139,7 +139,7 @@ async def test_of_the_old_config_only_the_buffer_must_load(gateway, old, tmp_pat
 async def test_the_new_config_cannot_have_a_kafka_buffer(gateway, old):
     kafka = {"type": "kafka", "bootstrap_servers": ["kafka.example:9092"]}
     done = await migrate(await gateway(start=False, buffer=kafka), "--from-buffer", old, exits=2)
-    assert "must be postgres or sqlite" in done.stderr
+    assert "with a postgres or sqlite buffer" in done.stderr
 
 
 async def test_a_backlog_over_the_new_limit_is_kept_and_reported(gateway, old, buffer):

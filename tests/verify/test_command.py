@@ -7,7 +7,7 @@ import pytest
 import yaml
 from aiohttp import web
 
-from gateway.targets.http.reading import REQUESTS_PER_SECOND
+from gateway.targets.http.catalog_client import REQUESTS_PER_SECOND
 from tests.support.waiting import until
 from tests.verify.support import (
     AT_ONCE,

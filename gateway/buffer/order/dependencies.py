@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from gateway.buffer.order.lane import END, Lane
-from gateway.buffer.order.readings import Reading
+from gateway.buffer.order.shared_reads import Reading
 from gateway.events.relations import (
     NO_RELATED_NAMES,
     TO_ALL,

@@ -20,7 +20,7 @@ from gateway.buffer.engine.inspector import EngineInspector
 from gateway.buffer.engine.queue import TargetQueue
 from gateway.buffer.engine.retention import Retention
 from gateway.buffer.engine.targets import target_row
-from gateway.buffer.postgres.connecting import Misconfigured
+from gateway.buffer.postgres.connection import Misconfigured
 from gateway.buffer.postgres.database import PostgresDatabase
 from gateway.buffer.postgres.inbox import Inbox, LeadersBuffer, Learn
 from gateway.buffer.postgres.lease import Lease, lease_seconds

@@ -15,7 +15,7 @@ from psycopg import sql
 
 from gateway.buffer.admin import BufferStatus, StoredReplica
 from gateway.buffer.engine.database import Condition, Database, Result
-from gateway.buffer.postgres.connecting import (
+from gateway.buffer.postgres.connection import (
     LOCK_TIMEOUT,
     SILENCE_SECONDS,
     WatchedConnection,

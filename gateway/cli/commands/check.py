@@ -17,7 +17,6 @@ from gateway.cli.settings import load_config, pipelines_of
 from gateway.cli.text import counted, size
 from gateway.clients.failures import NoAnswer
 from gateway.config.document import ConfigError
-from gateway.config.loading import refuse_kafka_buffer
 from gateway.config.root import Config
 from gateway.config.sections.buffer import PostgresSettings
 from gateway.config.sections.kafka import KafkaReceiver
@@ -83,7 +82,6 @@ async def check(probing: bool, as_json: bool, config_path: Path | None) -> None:
     loaded = load_config(config_path)
     config = loaded.config
     try:
-        refuse_kafka_buffer(config, config_path)
         check_certificates(config)
     except ConfigError as error:
         raise BadConfig(f"{config_path or 'The built-in config'}: {error}") from error
@@ -180,7 +178,7 @@ async def _probe_receiver(name: str, receiver: KafkaReceiver) -> tuple[Finding, 
 
 
 async def _probe_database(settings: PostgresSettings) -> Finding:
-    from gateway.buffer.postgres.connecting import probe as try_a_start  # psycopg is an extra
+    from gateway.buffer.postgres.connection import probe as try_a_start  # psycopg is an extra
 
     stage, detail = await asyncio.to_thread(try_a_start, settings)
     return Finding(stage == "ok", stage, detail)
@@ -194,7 +192,6 @@ def _show_gateway(config: Config, database: Finding | None) -> None:
     if buffer.type == "sqlite":
         storage = f"sqlite in {buffer.path}, up to {size(buffer.max_bytes)}"
     else:
-        assert buffer.type == "postgres"
         storage = f"postgres in {buffer.place}, up to {size(buffer.max_bytes)}"
     scheme = "https" if server.tls else "http"
     guard = "with a token" if admin.token else "console and commands on loopback only"

@@ -25,7 +25,7 @@ from gateway.datasets.model import (
     NameOwner,
     SeenDataset,
 )
-from gateway.datasets.suggesting import by_origin, suggested_yaml
+from gateway.datasets.suggestions import by_origin, suggested_yaml
 
 _FEWEST_ROWS = 3
 _SPELLINGS_SHOWN = 10

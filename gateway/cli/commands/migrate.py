@@ -71,10 +71,6 @@ async def migrate(
     if config_path is None:
         raise click.UsageError("name the new buffer's config with --config NEW.yaml")
     config = load_config(config_path).config
-    if config.buffer.type == "kafka":
-        raise BadConfig(
-            f"{config_path} is the new config, so its buffer must be postgres or sqlite"
-        )
     structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
     try:
         async with AsyncExitStack() as resources:
@@ -129,7 +125,6 @@ def _is_same(one: Path, other: Path) -> bool:
 async def _carry_out(
     migration: Migration, sources: Sequence[MigrationSource], db: Caller, config: Config
 ) -> None:
-    assert config.buffer.type != "kafka"
     for source in sources:
         output.note(f"Reading {source.name}, with {counted(source.size, 'event')}.")
     await migration.begin(db, output.note)
@@ -184,7 +179,6 @@ async def _report(db: Caller, config: Config, repeated: dict[str, int]) -> None:
                 f"{name}: {counted(repeated[name], 'event')} had overtaken related pending ones, "
                 "and will be sent again after those"
             )
-    assert config.buffer.type != "kafka"
     if (held := await db.call(writing.held_bytes)) > config.buffer.max_bytes:
         output.say(
             f"The undelivered events take {size(held)}, which is over buffer.max_bytes. Raise "

@@ -9,14 +9,12 @@ from typing import Any, Literal
 from pydantic import (
     Field,
     NonNegativeFloat,
-    PositiveFloat,
     PositiveInt,
     SecretStr,
     field_validator,
 )
 
 from gateway.config.sections.base import Section
-from gateway.config.sections.kafka import KafkaConnection
 
 
 class DatabaseSettings(Section):
@@ -120,29 +118,8 @@ def _is_misread(url: str, parts: dict[str, Any]) -> bool:
     )
 
 
-class KafkaSettings(KafkaConnection):
-    """A buffer of release 0.1.0, which only `migrate` reads."""
-
-    type: Literal["kafka"]
-    """No longer serves. `lineage-gateway migrate` moves such a buffer into a database."""
-    topic: str = "lineage-gateway"
-    """The topic of events. The other topics' and the consumer groups' names start with it."""
-    partitions: int = 12
-    """Has no effect."""
-    replication_factor: int | None = None
-    """Has no effect."""
-    retention_hours: PositiveFloat = 168
-    """Has no effect."""
-    max_message_bytes: int = 8 * 1024**2
-    """Has no effect."""
-    read_ahead_bytes: int = 32 * 1024**2
-    """Has no effect."""
-    session_timeout_seconds: float = 45
-    """Has no effect."""
-    write_timeout_seconds: PositiveFloat = 3.5
-    """Has no effect."""
-
-    @property
-    def topics(self) -> tuple[str, str, str]:
-        """Those of events, of state and of dead letters."""
-        return self.topic, f"{self.topic}.state", f"{self.topic}.dead-letters"
+def buffer_type(buffer: Any) -> str:
+    """Tell which model a `buffer` section is for."""
+    if isinstance(buffer, dict):
+        return str(buffer.get("type", "sqlite"))
+    return getattr(buffer, "type", "sqlite")

@@ -4,11 +4,11 @@ from functools import partial
 
 from gateway.config.sections.rewrite import Rewrite
 from gateway.targets.base import Finding, ReadBack, TargetType
+from gateway.targets.datahub.catalog_reader import DataHubReader
 from gateway.targets.datahub.config import DataHubTarget
 from gateway.targets.datahub.endpoint import EndpointAdapter
-from gateway.targets.datahub.expecting import expect
+from gateway.targets.datahub.expected_graph import expect
 from gateway.targets.datahub.ingest import IngestAdapter
-from gateway.targets.datahub.reading import DataHubReader
 from gateway.targets.datahub.releases import judge_release
 from gateway.targets.datahub.sender import IngestSender
 from gateway.targets.http.adapter import HttpAdapter

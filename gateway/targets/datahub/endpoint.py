@@ -17,9 +17,9 @@ from gateway.targets.datahub.columns import (
 )
 from gateway.targets.datahub.config import DataHubTarget
 from gateway.targets.datahub.datasets import DatasetNames
+from gateway.targets.datahub.endpoint_limits import within_size_limits, without_harmful_schemas
 from gateway.targets.datahub.facets import ENDPOINT_FACETS
 from gateway.targets.datahub.orchestrator import orchestrator_of, with_orchestrator
-from gateway.targets.datahub.shedding import within_size_limits, without_harmful_schemas
 from gateway.targets.datahub.urns import job_urn, legal_job
 from gateway.targets.http.adapter import HttpAdapter, endpoint_url
 from gateway.targets.reasons import Edit

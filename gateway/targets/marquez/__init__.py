@@ -24,7 +24,8 @@ from gateway.targets.conform.transformations import with_transformations_summari
 from gateway.targets.http.adapter import HttpAdapter, HttpTarget, endpoint_url
 from gateway.targets.http.probe import probe_http
 from gateway.targets.http.sender import HttpSender
-from gateway.targets.marquez.expecting import expect
+from gateway.targets.marquez.catalog_reader import MarquezReader
+from gateway.targets.marquez.expected_graph import expect
 from gateway.targets.marquez.facets import FACETS
 from gateway.targets.marquez.names import (
     MarquezNames,
@@ -32,7 +33,6 @@ from gateway.targets.marquez.names import (
     has_grandparent,
     with_full_parent_name,
 )
-from gateway.targets.marquez.reading import MarquezReader
 from gateway.targets.reasons import Edit
 
 _UNPARSABLE = re.compile(rb'"code"\s*:\s*400\b')

@@ -24,8 +24,8 @@ from gateway.targets.openmetadata.answers import (
     edges_created,
     unresolved_datasets,
 )
+from gateway.targets.openmetadata.catalog_reader import OpenMetadataReader, expect
 from gateway.targets.openmetadata.facets import FACETS
-from gateway.targets.openmetadata.reading import OpenMetadataReader, expect
 from gateway.targets.openmetadata.tables import (
     lasting,
     table_of,

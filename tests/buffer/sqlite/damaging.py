@@ -4,7 +4,7 @@ import random
 import sqlite3
 from contextlib import closing
 
-from gateway.buffer.opening import open_buffer
+from gateway.buffer.factory import open_buffer
 from gateway.buffer.protocol import Outcome
 from tests.buffer.support import DEAD, config_for, consume, record
 from tests.support.events import facet

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.buffer.admin import EventQuery
 from gateway.buffer.engine import replays
-from gateway.buffer.opening import open_buffer, open_inspector
+from gateway.buffer.factory import open_buffer, open_inspector
 from gateway.buffer.order.replay_plan import ReplayPlan
 from gateway.buffer.protocol import CannotOpen, Outcome
 from gateway.buffer.sqlite.database import SqliteDatabase

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from gateway.buffer.admin import EventQuery, NeedsForce
-from gateway.buffer.opening import open_buffer, open_inspector
+from gateway.buffer.factory import open_buffer, open_inspector
 from gateway.buffer.protocol import CannotOpen
 from gateway.buffer.sqlite.salvage import rebuild, repair
 from gateway.buffer.sqlite.salvage.damaged_file import open_damaged

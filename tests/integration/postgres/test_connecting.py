@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 import trustme
 
-from gateway.buffer.postgres.connecting import connect
+from gateway.buffer.postgres.connection import connect
 from gateway.buffer.postgres.database import PostgresDatabase
 from gateway.buffer.protocol import Unavailable
 from gateway.config.sections.buffer import PostgresSettings

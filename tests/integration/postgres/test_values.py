@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from aiohttp import web
 
-from gateway.buffer.opening import open_buffer
+from gateway.buffer.factory import open_buffer
 from gateway.config.root import Config
 from gateway.events.model import REPLAY_HEADER, TARGETS_HEADER
 from gateway.ingest.records import IngestSettings, Principal, RecordMaker, RequestInfo

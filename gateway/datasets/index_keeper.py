@@ -11,7 +11,7 @@ import structlog
 
 from gateway.buffer.admin import Inspector, RetainedFootprint
 from gateway.buffer.protocol import Unavailable
-from gateway.datasets.naming import LARGE_FOOTPRINT, NamedFootprint, name_footprint
+from gateway.datasets.footprint_names import LARGE_FOOTPRINT, NamedFootprint, name_footprint
 from gateway.datasets.tables import TableStore
 from gateway.transform.pipeline import Pipeline
 from gateway.workers import LoopTurns

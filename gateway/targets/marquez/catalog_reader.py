@@ -11,7 +11,7 @@ from gateway.events.model import SIDES, Dataset, epoch_seconds
 from gateway.targets.base import CannotRead, PartUnreadable
 from gateway.targets.conform.mending import EVENT_SCHEMA
 from gateway.targets.http.adapter import HttpAdapter, HttpTarget
-from gateway.targets.http.reading import CatalogClient, segment
+from gateway.targets.http.catalog_client import CatalogClient, segment
 
 _JOBS_PER_PAGE = 100
 

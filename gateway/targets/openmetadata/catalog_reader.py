@@ -13,7 +13,7 @@ from gateway.events.graph import JobEdge, OldName, Part, Parts, ShownPart
 from gateway.events.identifiers import Identifier, column_sources, identifier_of
 from gateway.targets.base import CannotRead
 from gateway.targets.http.adapter import HttpAdapter, HttpTarget
-from gateway.targets.http.reading import CatalogClient, segment
+from gateway.targets.http.catalog_client import CatalogClient, segment
 from gateway.targets.openmetadata.tables import is_table, table_of
 
 _TABLES_PER_PAGE = 200

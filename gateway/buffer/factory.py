@@ -10,7 +10,6 @@ from gateway.config.root import Config
 
 
 def plan_of(config: Config) -> BufferPlan:
-    assert config.buffer.type != "kafka"
     return BufferPlan(
         config.buffer,
         {name: target.max_backlog_bytes for name, target in config.targets.items()},
@@ -33,5 +32,4 @@ async def open_inspector(config: Config) -> Inspector:
         return await open_sqlite_inspector(config.buffer)
     from gateway.buffer.postgres.buffer import open_postgres_inspector
 
-    assert config.buffer.type == "postgres"
     return await open_postgres_inspector(config.buffer)

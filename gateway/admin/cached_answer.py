@@ -19,7 +19,7 @@ _OUTDATED_SECONDS = 300
 log = structlog.get_logger()
 
 
-class KeptReading(Generic[_Value]):
+class CachedAnswer(Generic[_Value]):
     def __init__(self, what: str, read: Callable[[], Awaitable[_Value]]) -> None:
         self.value: _Value | None = None
         self._what = what

@@ -10,7 +10,7 @@ from gateway.targets.base import CannotRead
 from gateway.targets.datahub import lifecycle
 from gateway.targets.datahub.config import DataHubTarget
 from gateway.targets.datahub.endpoint import PATH
-from gateway.targets.datahub.expecting import (
+from gateway.targets.datahub.expected_graph import (
     EDGE_FIELDS,
     LINKED,
     column_edge,
@@ -21,7 +21,7 @@ from gateway.targets.datahub.expecting import (
 )
 from gateway.targets.datahub.proposals import Proposal, add, batch, patch, remove
 from gateway.targets.http.adapter import HttpAdapter
-from gateway.targets.http.reading import CatalogClient
+from gateway.targets.http.catalog_client import CatalogClient
 
 _LAG_IN_TIMEOUTS = 3
 _NO_INGESTION_RUN = "no-run-id-provided"
