@@ -350,6 +350,17 @@ class BufferContract(OpensBuffers):
         with pytest.raises(NotFound):
             await buffer.admin.event("no such id")
 
+    async def test_first_uses_keep_their_order_and_time_across_pages(self, reopen, monkeypatch):
+        monkeypatch.setattr("gateway.buffer.engine.footprints._HEADS_PER_SORT", 2)
+        buffer, uses = await reopen(), ["y spark", "y spark", "x dbt", "y spark", "y dbt", "x dbt"]
+        for second, (job, key) in enumerate(map(str.split, uses)):
+            await buffer.append([replace(record(job, second), key_name=key)])
+        await consume(buffer.queue("a"), len(uses))
+        times = [each.accepted_at for each in await buffer.admin.search(EventQuery(), 9)][::-1]
+        x, y = (footprint_id(record(job).footprint) for job in "xy")
+        expected = [(y, "spark", times[0]), (x, "dbt", times[2]), (y, "dbt", times[4])]
+        assert await buffer.admin.first_uses() == expected
+
     async def test_retained_events_are_counted_found_and_exported_by_footprint(self, reopen):
         buffer = await reopen()
         wide = [{"namespace": "s3://barn", "name": f"{n:0100}"} for n in range(3000)]

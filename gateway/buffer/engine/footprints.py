@@ -17,6 +17,7 @@ from gateway.events.relations import run_id_of
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 2 * 1024 * 1024
 _EVENTS_PER_FOOTPRINT = 200
+_HEADS_PER_SORT = 20_000
 
 
 def page_from(db: Database, first: int) -> list[RetainedFootprint]:
@@ -78,8 +79,17 @@ def current_runs(db: Database, footprints: list[int]) -> list[CurrentRun]:
 
 
 def first_uses(db: Database) -> list[tuple[int, str, float]]:
-    return db.rows("""SELECT footprint, key_name, min(accepted_at) FROM heads
-        GROUP BY footprint, key_name ORDER BY min(event)""")
+    """A page at a time, since SQLite sorts in memory."""
+    query = f"""SELECT footprint, key_name, min(accepted_at), max(event) FROM (
+            SELECT * FROM heads WHERE event > ? ORDER BY event LIMIT {_HEADS_PER_SORT}) AS page
+        GROUP BY footprint, key_name ORDER BY min(event)"""
+    first_at: dict[tuple[int, str], float] = {}
+    after = 0
+    while rows := db.rows(query, after):
+        for footprint, key_name, at, last in rows:
+            first_at[footprint, key_name] = min(at, first_at.get((footprint, key_name), at))
+            after = max(after, last)
+    return [(*use, at) for use, at in first_at.items()]
 
 
 def search_among(
