@@ -3,7 +3,12 @@ VENV ?= .venv
 CONSTRAINTS := constraints.txt
 BIN := $(VENV)/bin
 LOWEST := .tools/lowest
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
+# Tests spend half of their time waiting for processes, so this many keep two cores busy.
+WORKERS ?= 4
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
+# Long scenarios of the gateway's own logic, which use no library that the other tests do not.
+SCENARIOS := order migrate delivery/test_histories.py delivery/test_open_runs.py \
+	verify/test_datahub.py verify/test_intact.py verify/test_marquez.py
 INSTALL := $(BIN)/pip install --quiet --constraint $(CONSTRAINTS) --editable
 
 .PHONY: run test test-lowest test-integration test-ecosystem spark-extension lint docs bench pins
@@ -16,7 +21,7 @@ test: $(VENV)/.test
 	$(PYTEST) $(ARGS)
 
 test-lowest: $(LOWEST)/constraints.txt
-	$(MAKE) test VENV=$(LOWEST)/venv CONSTRAINTS=$<
+	$(MAKE) test VENV=$(LOWEST)/venv CONSTRAINTS=$< ARGS="$(SCENARIOS:%=--ignore=tests/%) $(ARGS)"
 
 test-integration: $(VENV)/.test
 	$(PYTEST) --dist loadfile tests/integration $(ARGS)

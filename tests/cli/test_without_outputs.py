@@ -66,7 +66,7 @@ async def test_the_recordings_are_listed_whatever_the_targets_do(cli, gateway, b
     sink, down = await backend(), await backend()
     down.fault = lambda _: 503
     targets = {"few": sink.target(skip_runs="without_outputs"), "down": down.target()}
-    running = await gateway(targets=targets)
+    running = await gateway(targets=targets, server={"shutdown_seconds": 0})
     await running.accept(*STOCK, *STREAM)
 
     async def is_counted():
@@ -148,7 +148,7 @@ async def test_reads_and_steps_of_a_plan_are_not_listed(running, listed):
 async def test_a_job_that_no_longer_runs_leaves_the_list(cli, gateway, backend, listed):
     down = await backend()
     down.fault = lambda _: 503
-    running = await gateway(targets={"down": down.target()})
+    running = await gateway(targets={"down": down.target()}, server={"shutdown_seconds": 0})
     await running.accept(*run(APPEND, "COMPLETE"))
     assert APPEND in await listed(running)
     await running.stop()
