@@ -16,6 +16,7 @@ from gateway.events.relations import (
     EventHead,
     Relations,
 )
+from gateway.events.replay_tokens import with_only_inputs
 
 
 def written(*names):
@@ -163,6 +164,48 @@ def test_a_read_that_may_not_be_sent_does_not_stand_for_the_first():
         schedule.finish(entry)
         schedule.written(position, was_delivered=is_delivered)
     assert [entry.position for entry in take_all(schedule, pending)] == [3, 4]
+
+
+class Readers:
+    """Each event is of a job of its own, and says something of one table."""
+
+    def __init__(self):
+        self.schedule, self.pending = Schedule(lambda _: NO_RELATED_NAMES), {}
+
+    def add(self, first, *said):
+        for position, says in enumerate(said, first):
+            self.pending[position] = (job := f"j{position}"), says
+            parts = read("t", says=says), NO_NAMES, NO_NAMES
+            add(self.schedule, position, job, Relations.of(job, parts))
+
+    def deliver(self, replay=None):
+        """Return the positions of those that go together."""
+        entries = list(take_all(self.schedule, self.pending))
+        for entry in entries:
+            entry.replay = replay
+            self.schedule.finish(entry)
+            self.schedule.written(entry.position)
+        return [entry.position for entry in entries]
+
+
+@pytest.mark.parametrize("other", [3, UNKNOWN], ids=["read", "write"])
+@pytest.mark.parametrize("comes_early", [False, True])
+def test_what_reads_have_told_is_void_once_another_event_says_something_else(other, comes_early):
+    readers = Readers()
+    readers.add(1, 2, 2, *[other][:comes_early])
+    assert [readers.deliver(), readers.deliver()] == [[1], [2]]
+    readers.add(3, *[other][comes_early:])
+    assert readers.deliver() == [3]
+    readers.schedule.reset()
+    readers.add(4, 2, 2, 2)
+    assert [readers.deliver(), readers.deliver()] == [[4], [5, 6]]
+
+
+def test_a_read_that_a_replay_sends_without_its_inputs_does_not_stand_for_the_first():
+    readers = Readers()
+    readers.add(1, 2, 2, 2, 2)
+    assert readers.deliver(with_only_inputs("again", [])) == [1]
+    assert [readers.deliver(), readers.deliver()] == [[2], [3, 4]]
 
 
 def test_an_entry_that_is_out_is_withdrawn_when_new_names_put_another_before_it():

@@ -23,7 +23,7 @@ _MOST_TOLD = 4096
 _MOST_JOBS, _MOST_KEYS_OF_A_JOB = 2048, 128
 
 Told = OrderedDict[int, int]
-"""By key, what a delivered read has said of a table that several jobs read."""
+"""By key, what a delivered read has said of a table, unless a later event says something else."""
 JobTables = OrderedDict[int, tuple[int, ...]]
 """By the hash of a job's name, the keys of its latest events, also of delivered ones."""
 
@@ -88,6 +88,8 @@ class Dependencies:
                 self._join(reading, use, tells=key in own.reads)
                 continue
             earlier.append(last)
+            if self._told.get(key) != says:
+                self._told.pop(key, None)
             if says is not None and last and last.says == says:
                 self._last[key] = _Use(lane, use.position, says, last.first)
             elif says is not None and key in own.reads:
@@ -112,7 +114,7 @@ class Dependencies:
             freed += reading.pass_turn(was_delivered=was_delivered)
             if reading.owed != END:
                 self.led_by.setdefault(reading.owed, []).append(reading)
-            elif reading.is_told:
+            elif reading.is_told and self._readings.get(reading.key) is reading:
                 self._note_told(reading)
         return freed
 

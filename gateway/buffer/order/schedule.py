@@ -19,6 +19,7 @@ from gateway.buffer.order.dependencies import Dependencies, JobTables, Told
 from gateway.buffer.order.lane import END, Awaited, Lane
 from gateway.buffer.protocol import Entry
 from gateway.events.relations import EventHead, Relations, Remembered
+from gateway.events.replay_tokens import input_filter
 
 MOST_UNITS = 220_000
 """Of about a hundred bytes each. Beyond this, later events wait unseen until there is room."""
@@ -39,10 +40,12 @@ class Schedule:
         self.withdrawn: set[Entry] = set()
         """Those of them that must come back before anything else goes."""
         self.told = Told()
-        self._job_tables = JobTables()
         """Outlasts a reset, or reads that are under way together would have to wait in line."""
+        self._job_tables = JobTables()
         self._unwritten: dict[int, Lane | None] = {}
         """By position, the finished events whose outcomes are not written."""
+        self._without_inputs: set[int] = set()
+        """Those of them that a replay sent without some inputs, and so told nothing of these."""
         self.reset()
 
     def reset(self) -> None:
@@ -168,6 +171,8 @@ class Schedule:
         """False if it was withdrawn, and its outcome does not count. Else `written` follows."""
         if not self._come_back(entry):
             return False
+        if input_filter(entry.replay):
+            self._without_inputs.add(entry.position)
         lane = self._unwritten[entry.position] = self._lanes.get(entry.job)
         if lane is None:
             self._unplaced += 1
@@ -185,6 +190,8 @@ class Schedule:
 
     def written(self, position: int, *, was_delivered: bool = True) -> None:
         """The outcome will outlast this process. Called in the order finished."""
+        was_delivered &= position not in self._without_inputs
+        self._without_inputs.discard(position)
         if position not in self._unwritten:
             return
         if (lane := self._unwritten.pop(position)) is None:
