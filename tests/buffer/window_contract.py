@@ -110,6 +110,6 @@ class WindowContract(OpensBuffers):
             numbers = got[job]
             steps = zip([-1, *numbers], numbers, strict=False)
             restarts = [after for before, after in steps if after != before + 1]
-            assert set(restarts) <= {0}
+            assert set(restarts) <= {0}, numbers
             assert len(restarts) <= rewound[job]
             assert numbers[-1] == count - 1

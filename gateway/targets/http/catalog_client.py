@@ -51,8 +51,8 @@ class CatalogClient:
         await self._client.close()
 
     async def _request(self, method: str, url: URL, body: Any) -> Reply:
-        await asyncio.sleep(self._next_at - monotonic())
-        self._next_at = monotonic() + 1 / REQUESTS_PER_SECOND
+        await asyncio.sleep(self._next_at - monotonic())  # which may end a millisecond early
+        self._next_at = max(self._next_at, monotonic()) + 1 / REQUESTS_PER_SECOND
         try:
             return await self._client.request(
                 method,
