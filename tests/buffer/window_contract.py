@@ -95,10 +95,11 @@ class WindowContract(OpensBuffers):
             while not (producing.done() and queue.drained):
                 if entry := queue.take():
                     await asyncio.sleep(chance.choice([0, 0, 0.001]))
-                    if chance.random() < 0.2:
+                    loaded = await number(queue, entry)
+                    if chance.random() < 0.2 or entry.withdrawn:  # as delivery does
                         queue.release(entry)
                     else:
-                        got[entry.job].append(await number(queue, entry))
+                        got[entry.job].append(loaded)
                         queue.finish(entry, DELIVERED)
                 else:
                     await asyncio.sleep(0.001)
