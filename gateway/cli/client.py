@@ -61,7 +61,7 @@ class _ApiError(msgspec.Struct):
 class AdminClient:
     def __init__(self, url: str, token: str | None) -> None:
         self._url = url
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
 
     async def identity(self) -> messages.Identity:
         return await self._ask(messages.Identity, "GET", "identity")
@@ -200,7 +200,7 @@ class AdminClient:
         query = urlencode({name: value for name, value in values.items() if value is not None})
         address = f"{quote(url.path, safe='/%')}/api/{path}?{query}".removesuffix("?")
         content = msgspec.json.encode(body) if method == "POST" else None
-        headers = self._headers | ({"Content-Type": "application/json"} if content else {})
+        headers = self._headers | ({"Content-Type": b"application/json"} if content else {})
         kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
         connection = kind(url.netloc, timeout=_CONNECT_SECONDS)
         # A thread of its own: an import keeps one answer open for each of any number of targets.

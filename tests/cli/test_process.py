@@ -95,6 +95,11 @@ async def test_commands_load_only_what_they_use(gateway):
     assert "pydantic" not in asked.stderr
 
 
+async def test_a_token_in_any_script_is_refused_as_a_wrong_one(cli, gateway):
+    running = await gateway(admin={"token": "plum-and-sloe"})
+    assert "refused the token" in (await cli(running, "status", "--token", "梨", exits=1)).stderr
+
+
 def test_a_misspelt_command_is_answered_with_the_nearest():
     result = CliRunner().invoke(commands, ["dead_letters"])
     assert (result.exit_code, "Did you mean 'dead-letters'?" in result.stderr) == (2, True)
