@@ -39,7 +39,8 @@ def load_admin(path: Path | None) -> Admin | None:
         overridden = apply_variables(document, AdminConfig, os.environ)
         resolve(document, AdminConfig, {"admin"} & (document.values.keys() - overridden.keys()))
         is_misspelt = document.values.keys() - AdminConfig.model_fields.keys()
-        if is_misspelt or any(place[:1] == ("admin",) for place in document.problems):
+        is_indented = any(type(e) is dict and "admin" in e for e in document.values.values())
+        if is_misspelt or is_indented or any(each[:1] == ("admin",) for each in document.problems):
             return None
         return Admin.model_validate(document.values.get("admin", {}))
     except (ConfigError, ValidationError):

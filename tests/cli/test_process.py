@@ -75,11 +75,15 @@ async def test_a_running_gateway_is_found_from_the_admin_section_alone(gateway):
     assert (stopped.returncode, "ONLY_THE_GATEWAY_HAS_IT" in stopped.stderr) == (2, True)
 
 
-async def test_a_misspelt_admin_section_leads_to_no_other_gateway(cli, gateway):
+@pytest.mark.parametrize("mistake", [{"admn": {"port": 1}}, {"server": {"admin": {"port": 1}}}])
+async def test_a_misplaced_admin_section_leads_to_no_other_gateway(cli, gateway, mistake):
+    """The other gateway stands for one on the default port."""
     other = await gateway()
-    meant = await gateway(start=False, admn={"token": "plum-and-sloe"})
-    meant.write_config(**meant.config | {"admin": {"port": other.admin_port}})
-    assert "did you mean admin?" in (await cli(meant, "status", exits=2)).stderr
+    meant = await gateway(start=False, admin={"port": other.admin_port}, **mistake)
+    assert "unknown key" in (await cli(meant, "status", exits=2)).stderr
+
+
+def test_the_admin_sections_loader_knows_every_other_section():
     assert AdminConfig.model_fields.keys() == Config.model_fields.keys()
 
 
