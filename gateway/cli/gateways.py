@@ -163,7 +163,8 @@ async def _configured(
 ) -> Gateways:
     from gateway.config.admin_section import load_admin
 
-    admin = load_admin(config_path) or load_config(config_path, _WITHOUT_CONFIG).config.admin
+    admin = load_admin(config_path, for_address=True)
+    admin = admin or load_config(config_path, _WITHOUT_CONFIG).config.admin
     url = listener_url(admin.host, admin.port)
     try:
         return await _named((url,), token or admin_token(admin))
@@ -200,7 +201,7 @@ def _token_in(path: Path | None) -> str | None:
         return None
     from gateway.config.admin_section import load_admin
 
-    if admin := load_admin(path):
+    if admin := load_admin(path, for_address=False):
         return admin_token(admin)
     output.note(f"{path} does not load (`check` says why), so no token is taken from it.")
     return None

@@ -31,8 +31,11 @@ class AdminConfig(Section):
     targets: Any
 
 
-def load_admin(path: Path | None) -> Admin | None:
-    """Return None if it cannot be told; `load` then says why."""
+def load_admin(path: Path | None, *, for_address: bool) -> Admin | None:
+    """Return None if it cannot be told; `load` then says why.
+
+    Only an address is withheld if the section may be misplaced: a wrong token is just refused.
+    """
     try:
         document = read_document(path) if path else Document()
         expand_variables(document)
@@ -40,7 +43,8 @@ def load_admin(path: Path | None) -> Admin | None:
         resolve(document, AdminConfig, {"admin"} & (document.values.keys() - overridden.keys()))
         is_misspelt = document.values.keys() - AdminConfig.model_fields.keys()
         is_indented = any(type(e) is dict and "admin" in e for e in document.values.values())
-        if is_misspelt or is_indented or any(each[:1] == ("admin",) for each in document.problems):
+        is_faulty = any(each[:1] == ("admin",) for each in document.problems)
+        if is_faulty or (for_address and (is_misspelt or is_indented)):
             return None
         return Admin.model_validate(document.values.get("admin", {}))
     except (ConfigError, ValidationError):

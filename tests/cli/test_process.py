@@ -83,6 +83,13 @@ async def test_a_misplaced_admin_section_leads_to_no_other_gateway(cli, gateway,
     assert "unknown key" in (await cli(meant, "status", exits=2)).stderr
 
 
+@pytest.mark.parametrize("other", [{"bufer": {}}, {"targets": {"admin": {"type": "file"}}}])
+async def test_with_a_url_the_token_is_read_whatever_else_the_config_has(cli, gateway, other):
+    running = await gateway(admin={"token": "plum-and-sloe"})
+    config = await gateway(start=False, admin={"token": "plum-and-sloe"}, **other)
+    assert "Buffer:" in (await cli(config, "status", "--url", running.admin_url)).stdout
+
+
 def test_the_admin_sections_loader_knows_every_other_section():
     assert AdminConfig.model_fields.keys() == Config.model_fields.keys()
 
