@@ -125,7 +125,7 @@ class Destination:
         if self.admin_url and (self.token or not self.config_path):
             return AdminClient(self.admin_url, self.token)
         admin = self._config.admin
-        token = self.token or admin_token(self._config.admin)
+        token = self.token or admin_token(admin)
         return AdminClient(self.admin_url or listener_url(admin.host, admin.port), token)
 
     @cached_property

@@ -13,6 +13,7 @@ from gateway.events.identifiers import datasets_by_side, identifier_of
 from gateway.events.model import SIDES, Event
 from gateway.events.names import SentName
 from gateway.events.verdicts import Skip, why_dead
+from gateway.transform.order import FOR_OTHERS
 from gateway.transform.pipeline import Pipeline
 from gateway.transform.rewrite.learned import LearnedAt
 from gateway.transform.rewrite.mentions import MentionReader
@@ -20,7 +21,6 @@ from gateway.transform.sent import SentNaming, SharedNamings
 
 LARGE_FOOTPRINT = 16 * 1024
 """A larger one is named in a thread, since it would take more than a turn."""
-_FOR_OTHERS = "it was sent to the gateway for other targets only"
 
 
 class Appearance(Struct, frozen=True, gc=False):
@@ -76,7 +76,7 @@ def name_footprint(
 
 def why_skipped(pipeline: Pipeline, target: str, event: Event, group: EventGroup) -> str | None:
     if group.targets is not None and target not in group.targets:
-        return _FOR_OTHERS
+        return FOR_OTHERS.detail
     return pipeline.sent.why_skipped(event, group.key_name, group.event_type)
 
 
@@ -152,7 +152,7 @@ def _names_at(
     learned: LearnedAt | None,
     shared: SharedNamings,
 ) -> list[NameAtTarget]:
-    reason: str | None = _FOR_OTHERS
+    reason: str | None = FOR_OTHERS.detail
     try:
         for each in reversed(groups):
             if each.targets is None or target in each.targets:

@@ -46,7 +46,7 @@ _CACHED_FOOTPRINTS = 4096
 _LARGEST_CACHED = 4096
 _MOST_PARTS = 3
 _SAID = "said "
-_FOR_OTHERS = Skip(ShapeSkip.FILTERED, "it was sent to the gateway for other targets only")
+FOR_OTHERS = Skip(ShapeSkip.FILTERED, "it was sent to the gateway for other targets only")
 
 
 class EventOrder:
@@ -78,7 +78,7 @@ class EventOrder:
 
     def relations(self, head: EventHead, target: str) -> Relations | Skip:
         if head.targets is not None and target not in head.targets:
-            return _FOR_OTHERS
+            return FOR_OTHERS
         footprint = head.footprint
         if footprint is None and self._filter:
             try:

@@ -32,6 +32,10 @@ class Run:
         return all(any(re.search(each, line) for line in printed) for each in patterns)
 
 
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 def blocks(page, language):
     return [text for kind, text in _BLOCK.findall(page.read_text()) if kind == language]
 

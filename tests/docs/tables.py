@@ -20,6 +20,7 @@ from gateway.config.sections.kafka import KafkaReceiver, KafkaTopic
 from gateway.config.sections.rewrite import Rewrite
 from gateway.config.sections.target import BaseTarget
 from gateway.targets.registry import TYPES
+from tests.docs.pages import anchor_of
 
 # A key is listed once, under the first of these models that has it. Models that are not here are
 # listed within the key that has them.
@@ -58,8 +59,7 @@ def settings():
 
 
 def _link(model):
-    anchor = re.sub(r"[^\w -]", "", SECTIONS[model].lower()).replace(" ", "-")
-    return f"[{SECTIONS[model]}](#{anchor})"
+    return f"[{SECTIONS[model]}](#{anchor_of(SECTIONS[model])})"
 
 
 def _bases(model):

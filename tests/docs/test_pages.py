@@ -1,15 +1,13 @@
 """What the pages name must exist: other pages, settings, commands and their options."""
 
 import re
-import textwrap
-from pathlib import Path
 
 import pytest
 import yaml
 
 from gateway.config.loading import load
 from gateway.config.root import Config
-from tests.docs.pages import PAGES, blocks, prose
+from tests.docs.pages import PAGES, anchor_of, blocks, prose
 from tests.docs.tables import leaf_commands
 from tests.support.events import ROOT
 
@@ -23,7 +21,7 @@ def short(page):
 def anchors(page):
     text = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
     headings = re.findall(r"(?m)^#+ (.*)", text)
-    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+    return {anchor_of(each) for each in headings}
 
 
 @pytest.mark.parametrize("page", WITH_CHANGELOG, ids=short)
@@ -66,9 +64,9 @@ def test_each_config_loads(text, tmp_path, monkeypatch):
     for number, name in enumerate(re.findall(r"\$\{(\w+)\}", text)):
         monkeypatch.setenv(name, f"{number:064}")
     (secret := tmp_path / "secret").write_text("pear-and-quince")
-    text = re.sub(r"_file: /[\w/.-]+", f"_file: {secret}", textwrap.dedent(text))
+    text = re.sub(r"_file: /[\w/.-]+", f"_file: {secret}", text)
     (file := tmp_path / "gateway.yaml").write_text(text)
-    assert not [each for each in load(Path(file)).warnings if "no targets" not in each]
+    assert not [each for each in load(file).warnings if "no targets" not in each]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=short)
