@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.root import commands
+from tests.support.gateway import BUG_REPORT
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def cli(monkeypatch):
             CliRunner().invoke, commands, arguments, answer, env, catch_exceptions=False
         )
         assert result.exit_code == exits, result.output
-        assert "unexpected" not in result.stderr
+        assert BUG_REPORT not in result.stderr
         if "--json" in arguments:
             result.lines = [json.loads(line) for line in result.stdout.splitlines()]
         return result

@@ -16,7 +16,7 @@ from gateway.config.admin_section import AdminConfig
 from gateway.config.root import Config
 from tests.docs.tables import leaf_commands
 from tests.support.events import run_event
-from tests.support.gateway import COMMAND
+from tests.support.gateway import BUG_REPORT, COMMAND
 from tests.support.waiting import until
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -120,7 +120,7 @@ def test_a_bug_is_a_message_and_not_a_traceback(monkeypatch):
     monkeypatch.setattr("gateway.config.schema.json_schema", lambda: {}["oops"])
     result = CliRunner().invoke(commands, ["config", "schema"], catch_exceptions=False)
     assert result.exit_code == 1
-    assert result.stderr.startswith("Error: unexpected KeyError at cli/test_process.py:")
+    assert result.stderr.startswith(f"{BUG_REPORT}KeyError at cli/test_process.py:")
 
 
 async def test_serve_names_a_port_that_is_taken(gateway):

@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 
 from tests.buffer import released, released_2
+from tests.support.gateway import BUG_REPORT
 
 CENTURY_HOURS = 100 * 365 * 24
 
@@ -32,7 +33,7 @@ def from_buffers(*directories):
 async def migrate(new, *arguments, exits=0):
     done = await new.run("migrate", *arguments)
     assert done.returncode == exits, done.stderr
-    assert "unexpected" not in done.stderr
+    assert BUG_REPORT not in done.stderr
     return done
 
 

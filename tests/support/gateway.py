@@ -15,6 +15,8 @@ from tests.support.ports import free_port
 from tests.support.waiting import until
 
 COMMAND = [sys.executable, "-m", "gateway"]
+# How a command reports a bug of its own. The word alone is also in other programs' messages.
+BUG_REPORT = "Error: unexpected "
 
 
 class Gateway:

@@ -245,6 +245,19 @@ async def test_with_the_database_away_the_commands_name_it(cli, gateway, own_pos
     assert "PostgreSQL" in (await cli(running, "status", exits=1)).stderr
 
 
+async def test_a_database_that_hangs_up_is_named_and_not_taken_for_a_bug(cli, gateway):
+    async def hang_up(reader, writer):
+        await reader.read(1000)
+        writer.close()
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
+        url = f"postgresql://lineage@127.0.0.1:{server.sockets[0].getsockname()[1]}/lineage"
+        stopped = await gateway(start=False, buffer={"type": "postgres", "url": url})
+        said = (await cli(stopped, "status", exits=1)).stderr
+    assert "Error: buffer: PostgreSQL" in said
+    assert "closed the connection unexpectedly" in said
+
+
 async def test_jobs_without_outputs_are_the_same_at_every_replica(cli, replicas, status_when):
     leader, follower = await replicas()
     start, end = (run_event("press.append_data", event_type=e) for e in ("START", "COMPLETE"))
